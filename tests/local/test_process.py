@@ -25,7 +25,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals"
 @pytest.fixture
 def model(tiny, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    return Model(name="tiny", provider="local", model=str(tiny.folder), device="cpu")
+    return Model(name="tiny", provider="local", model=str(tiny.folder), device=tiny.weights.device)
 
 
 def is_alive(process):

@@ -1,11 +1,12 @@
 import itertools
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
 from pytest_selfrec.core.errors import NoReply
-from tests.support.tiny import Tiny, mass, top
+from tests.support.tiny import Tiny, mass, top, torch
 
 DIGITS = {"options": ("1", "2"), "opening": "Answer: "}
 
@@ -122,6 +123,25 @@ def test_other_architectures_equal_plain_transformers(child, tmp_path, kind, con
     assert top(reply)["Perhaps"] == pytest.approx(model.logprob(texts[2], "", "Perhaps"), abs=1e-4)
     replies = child.run(*(model.job(text, cap=6) for text in texts))
     assert [reply.text for reply in replies] == [model.greedy(text, 6) for text in texts]
+
+
+def test_in_16_bits_the_likeliest_tokens_keep_their_exact_logits(tiny):
+    from pytest_selfrec.providers.local.loading import Shelf
+
+    network = Shelf().base(replace(tiny.weights, dtype="bfloat16")).network
+    module, tokens = network.module, tuple(tiny.ids("cat"))
+    with torch.no_grad():
+        found = network.plain(tokens, 1)[0].topk(8)
+        hidden = module.model(torch.tensor([tokens], device=network.device)).last_hidden_state
+        expected = module.lm_head.weight.float() @ hidden[0, -1].float()
+    assert network.span
+    torch.testing.assert_close(found.values, expected[found.indices], atol=1e-5, rtol=0)
+
+
+def test_no_kernel_is_fetched_from_the_hub(tiny):
+    from pytest_selfrec.providers.local.loading import Shelf
+
+    assert not Shelf().base(tiny.weights).network.module.use_kernels
 
 
 def test_a_model_that_ignores_positions_is_found_out(tiny, child, monkeypatch):

@@ -14,6 +14,8 @@ from pytest_selfrec.core.requests import Message  # noqa: E402
 from pytest_selfrec.providers.local.scheduler import Scheduler  # noqa: E402
 from pytest_selfrec.providers.local.wire import Completion, Progress, Weights  # noqa: E402
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+"""Where our code runs. What it is compared with is always computed on the CPU."""
 TEMPLATE = (
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
@@ -66,7 +68,7 @@ class Tiny:
         self.folder = folder
         self.tokenizer.save_pretrained(folder)
         self.module.save_pretrained(folder)
-        self.weights = Weights(source=str(folder), revision=None, dtype="float32", device="cpu")
+        self.weights = Weights(source=str(folder), revision=None, dtype="float32", device=DEVICE)
 
     def job(self, text, adapter=None, cap=12, **fields):
         weights = replace(self.weights, adapter=adapter and str(adapter))

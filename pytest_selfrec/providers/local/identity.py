@@ -27,7 +27,7 @@ def require(model: Model, *packages: str) -> None:
     for package in packages:
         if importlib.util.find_spec(package) is None:
             raise ModelUnavailable(
-                f"{model.name} is a local model, and {package} is not installed. Run "
+                f"{model.name}: local models need {package}, which is not installed. Run "
                 'pip install ".[local]" in a clone of pytest-selfrec, or use --selfrec-offline '
                 "for replies that are already recorded."
             )

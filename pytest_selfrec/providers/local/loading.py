@@ -23,6 +23,9 @@ T = TypeVar("T")
 
 _MOST_MODELS = 3
 _MOST_ADAPTERS = 8
+_OWN_CODE_ONLY = {"use_kernels": False}
+"""On a GPU, transformers would fetch compiled kernels from the hub and run them. That fails on a
+machine with no network, and makes replies depend on code that no cache key names."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,7 @@ def _load(weights: Weights) -> Loaded:
             device_map=devices.choose(weights.device),
             output_loading_info=True,
             trust_remote_code=False,
+            **_OWN_CODE_ONLY,
             **where,
         )
 
@@ -192,7 +196,7 @@ def _load_encoder(weights: Weights) -> Any:
             revision=weights.revision,
             local_files_only=cached,
             device=str(devices.choose(weights.device)),
-            model_kwargs={"dtype": getattr(torch, weights.dtype)},
+            model_kwargs={"dtype": getattr(torch, weights.dtype), **_OWN_CODE_ONLY},
         )
 
     return _cached_first(load, weights)

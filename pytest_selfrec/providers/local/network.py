@@ -13,6 +13,8 @@ from transformers import Cache, GenerationConfig
 from pytest_selfrec.providers.local import devices
 from pytest_selfrec.providers.local.tree import Tokens, Tree
 
+_EXACT_LOGITS = 32
+
 
 class States(NamedTuple):
     """Attention's keys and values, each by layer, row, head, slot and feature."""
@@ -71,6 +73,9 @@ class Network:
     @classmethod
     def of(cls, module: Any) -> Network:
         module.generation_config = GenerationConfig()  # Drops the maker's sampling defaults.
+        head = module.get_output_embeddings()
+        if type(head) is torch.nn.Linear and head.weight.dtype in (torch.bfloat16, torch.float16):
+            head.register_forward_hook(_unrounded)
         config = module.config.get_text_config(decoder=True)
         context = getattr(config, "max_position_embeddings", None) or sys.maxsize
         alone = cls(module=module, context=context, span=0, unit=States(*torch.empty(2, 0)))
@@ -159,6 +164,19 @@ class Network:
         expected = self.plain(tokens, 2)
         tolerance = 1e-3 if self.unit.keys.dtype == torch.float32 else 0.1
         return bool((ours - expected).norm() <= tolerance * expected.norm())
+
+
+def _unrounded(head: Any, inputs: tuple[torch.Tensor], logits: torch.Tensor) -> torch.Tensor:
+    """Compute the highest logits again in float32.
+
+    In bfloat16, logits near 25 lie 0.125 apart. Labels that are close would tie, and every tie
+    would go to the first.
+    """
+    if torch.is_grad_enabled():
+        return logits
+    top = logits.topk(min(_EXACT_LOGITS, logits.shape[-1])).indices
+    exact = (head.weight[top].float() @ inputs[0].float()[..., None])[..., 0]
+    return logits.float().scatter(-1, top, exact if head.bias is None else exact + head.bias[top])
 
 
 def _unit(module: Any) -> States:
