@@ -180,7 +180,7 @@ async def tuning(provider, plain, items, args):
     settings = TuningSettings()
     examples = [
         Example((Message("user", prompt),), answer, OPENING)
-        for start in range(0, args.examples // 2)
+        for start in range(args.examples // 2)
         for answer, prompt in zip("12", verdict_prompts(items[start:], 1), strict=False)
     ]
 

@@ -38,6 +38,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.name.lower().endswith((".suite.yaml", ".suite.yml")):
+        collection_of(parent.config)
         from pytest_selfrec.plugin.items import SuiteFile
 
         return SuiteFile.from_parent(parent, path=file_path)

@@ -12,8 +12,9 @@ from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
 from pytest_selfrec.core.cases import Verdict
 from pytest_selfrec.plugin.channel import Answer, ChannelLink, Link, pack_properties
+from pytest_selfrec.plugin.garbage import hasten_exit, spare_collected
 from pytest_selfrec.plugin.items import GateItem, Ticket, ticket_in, uses_verdict
-from pytest_selfrec.plugin.state import collection_of, hasten_exit, host_of
+from pytest_selfrec.plugin.state import collection_of, host_of
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.results import SKIPPED, Result, as_property
 from pytest_selfrec.runner.service import verdict_from
@@ -37,6 +38,7 @@ class Desk:
         """Start the engine before the first test: by then every worker has collected the same."""
         if not self._started:
             self._started = True
+            spare_collected(len(item.session.items))
             if selections := self._selections(item.session.items):
                 kind, value = self._link.start(selections).result()
                 if kind == "failed":

@@ -17,7 +17,7 @@ from pytest_selfrec.core.errors import BudgetReached, MissingKey, SelfrecError, 
 from pytest_selfrec.core.text import visible
 from pytest_selfrec.plugin.channel import STOPPED, Answer, selections_from, unpack_properties
 from pytest_selfrec.plugin.flags import run_options
-from pytest_selfrec.plugin.state import hasten_exit
+from pytest_selfrec.plugin.garbage import hasten_exit
 from pytest_selfrec.plugin.terminal import Terminal
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.service import Ending, Service

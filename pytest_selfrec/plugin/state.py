@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import threading
 from typing import TYPE_CHECKING
 
 import pytest
+
+from pytest_selfrec.plugin.garbage import search_seldom
 
 if TYPE_CHECKING:
     from pytest_selfrec.plugin.collection import Collection
@@ -22,6 +23,7 @@ _lock = threading.Lock()
 def collection_of(config: pytest.Config) -> Collection:
     """The tests' side, in each process that collects."""
     if COLLECTION not in config.stash:
+        search_seldom(config)
         from pytest_selfrec.plugin.collection import Collection
 
         config.stash[COLLECTION] = Collection(config)
@@ -32,12 +34,8 @@ def host_of(config: pytest.Config) -> Host:
     """The engine's side: this process, or the controller under xdist, where threads ask for it."""
     with _lock:
         if HOST not in config.stash:
+            search_seldom(config)
             from pytest_selfrec.plugin.host import Host
 
             config.stash[HOST] = Host(config)
     return config.stash[HOST]
-
-
-def hasten_exit() -> None:
-    """After Ctrl-C, spare pytest and Python their last searches of a large sweep for garbage."""
-    gc.freeze()

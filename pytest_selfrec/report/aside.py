@@ -6,6 +6,7 @@ the requests and the tests, which need the same GIL.
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import subprocess
@@ -41,7 +42,10 @@ class Aside:
 
 
 def _serve() -> None:
+    gc.disable()
     preload("scipy.stats")
+    gc.freeze()
+    gc.enable()
     print(json.dumps(build_report(Path(json.load(sys.stdin)))), flush=True)
     os._exit(0)  # Tearing the libraries down would keep the run waiting.
 

@@ -22,28 +22,30 @@ from pytest_selfrec.runner.options import RunOptions
 if TYPE_CHECKING:
     import pandas as pd
 
+_LONG_SWEEP = 2000
+
 
 class Recorder:
     """Rows go to a temporary folder first, so that a stopped run spoils no earlier report."""
 
-    def __init__(self, options: RunOptions, columns: list[str]) -> None:
+    def __init__(self, options: RunOptions, columns: list[str], expected: int) -> None:
         self._named = options.report
         self._reports = options.project / "reports"
         _check_writable(self._named or self._reports)
         self._draft = Path(tempfile.mkdtemp(prefix="selfrec-"))
         self._writer: VerdictWriter | None = VerdictWriter(self._draft, columns)
         self._aside: Aside | None = None
+        self._expected = expected
         self.rows = 0
-
-    def get_ready(self) -> None:
-        """Have another core load what the report needs."""
-        with suppress(OSError):
-            self._aside = Aside()
 
     def add(self, verdict: Verdict, position: int) -> None:
         if self._writer:
             self._writer.add(verdict, position)
             self.rows += 1
+            # Not sooner, or the report's imports would compete with those of the provider's SDK.
+            if self.rows == 1 and self._expected >= _LONG_SWEEP:
+                with suppress(OSError):
+                    self._aside = Aside()
 
     @cached_property
     def table(self) -> pd.DataFrame | None:

@@ -29,7 +29,6 @@ from pytest_selfrec.suite.registry import registry_models
 _READ_AHEAD = 256
 _GATHERING_SECONDS = 0.05
 _MOST_WARNINGS = 4
-_LONG_SWEEP = 2000
 
 
 @dataclass
@@ -57,10 +56,8 @@ class Service:
         if (self.sweep.total or self._options.shard) and not self._options.engine.dry_run:
             studies = [plan.study for plan in selections]
             columns = [name for study in studies for name in (*study.conditions, *study.columns)]
-            self._recorder = Recorder(self._options, columns)
+            self._recorder = Recorder(self._options, columns, self.sweep.total)
             self.sweep.on_verdict = self._recorder.add
-            if self.sweep.total >= _LONG_SWEEP:
-                self._recorder.get_ready()
         for note in notes:
             self._say(note)
         self.sweep.start()

@@ -231,7 +231,7 @@ def test_a_report_written_over_another_keeps_none_of_its_figures(project):
 def test_a_long_sweeps_report_is_built_aside_with_the_same_figures(project, monkeypatch):
     project.suite(samples=3)
     here = project.run()
-    monkeypatch.setattr("pytest_selfrec.runner.service._LONG_SWEEP", 1)
+    monkeypatch.setattr("pytest_selfrec.runner.recorder._LONG_SWEEP", 1)
     monkeypatch.setattr("pytest_selfrec.report.aside.build_report", None)
     aside = project.run()
     assert "evaluator \\ generator" in aside.output
