@@ -21,6 +21,7 @@ from scipy import special
 from pytest_selfrec.analysis.frames import Floats, Ints, codes_of, groups, number_groups
 
 RESAMPLES = 2000
+SIGNIFICANT = 0.05
 CELL = ("setting", "evaluator", "generator")
 """The columns that name a row of the summary, but for its metric."""
 
@@ -131,11 +132,14 @@ def resample(values: Floats) -> Floats:
     step = max(1, _BLOCK // size)
     parts = []
     for done in range(0, RESAMPLES, step):
-        count = min(step, RESAMPLES - done)
-        draws = random.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
-        times = np.bincount(draws.ravel(), minlength=count * size).reshape(count, size)
-        parts.append(times.astype(float) @ values)
+        parts.append(times_drawn(random, min(step, RESAMPLES - done), size) @ values)
     return np.vstack(parts)
+
+
+def times_drawn(random: np.random.Generator, count: int, size: int) -> Floats:
+    """For each of ``count`` resamples of ``size`` things, how often it holds each."""
+    draws = random.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
+    return np.bincount(draws.ravel(), minlength=count * size).reshape(count, size).astype(float)
 
 
 def percentiles(draws: Floats, samples: int) -> Floats:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from pytest_selfrec.analysis.estimates import percentiles, t_quantile, wilson
+from pytest_selfrec.analysis.estimates import percentiles, t_quantile, times_drawn, wilson
 from pytest_selfrec.analysis.frames import Floats, Ints
 
 _ECE_BINS = 30
@@ -70,10 +70,9 @@ class Forecasts:
         step = max(1, _BLOCK // len(self.p))
         for done in range(0, _RESAMPLES, step):
             count = min(step, _RESAMPLES - done)
-            picks = random.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
-            times = np.bincount(picks.ravel(), minlength=count * size).reshape(count, size)
+            times = times_drawn(random, count, size)
             luck = random.random((count, size))[:, self._sample]
-            yield times[:, self._sample].astype(float), luck < self.p
+            yield times[:, self._sample], luck < self.p
 
     def _by_tie(self, times: Floats) -> tuple[Floats, Floats]:
         """For each distinct p, from the highest: how many rows have it, and how many are wrong."""

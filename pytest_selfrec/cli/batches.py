@@ -8,17 +8,18 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pytest_selfrec.cli.running import add_store_argument
 from pytest_selfrec.core.errors import InputError, NoReply, suggest
 from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.core.models import Model
-from pytest_selfrec.core.text import one_line, plural
+from pytest_selfrec.core.project import project_of
+from pytest_selfrec.core.text import in_columns, one_line, plural
 from pytest_selfrec.engine.batch_job import BatchJob
 from pytest_selfrec.engine.batch_ledger import Entry, Ledger
 from pytest_selfrec.engine.claims import Claims
 from pytest_selfrec.engine.lane import provider_for
 from pytest_selfrec.engine.store import FILE_NAME, Store
 from pytest_selfrec.providers.base import BatchApi
-from pytest_selfrec.runner.options import project_of
 from pytest_selfrec.suite.env import load_env
 
 
@@ -32,12 +33,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "forget gives up on one, so that the next run pays for its requests again",
     )
     parser.add_argument("ids", nargs="*", metavar="ID", help="batches as listed, or all")
-    parser.add_argument("--store", type=Path, metavar="DIR", help="default: .selfrec")
+    add_store_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    project = project_of(Path.cwd())
-    folder = args.store or project / ".selfrec"
+    folder = args.store
     if not (folder / FILE_NAME).is_file():
         raise InputError(f"{folder} holds no store. Name the run's store with --store.")
     with closing(Store(folder, writable=args.action != "list")) as store:
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         chosen = _chosen(entries, args.ids)
         if args.action == "forget":
             return _forget(ledger, chosen, folder)
-        load_env(project)
+        load_env(project_of(Path.cwd()))
         return max(asyncio.run(_cancel(ledger, entry)) for entry in chosen)
 
 
@@ -85,9 +85,7 @@ def _list(ledger: Ledger, entries: list[Entry]) -> None:
                 "cancelled" if ledger.is_cancelled(entry) else state,
             )
         )
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(*in_columns(table), sep="\n")
     print("\nRun the sweep again to collect them, or: selfrec batches cancel ID")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_selfrec.core.errors import InputError, suggest
+from pytest_selfrec.core.files import check_folder
 from pytest_selfrec.core.text import visible
 
 if TYPE_CHECKING:
@@ -29,8 +30,7 @@ def run(args: argparse.Namespace) -> int:
 
     if args.b is None and args.levels is None:
         raise InputError("Name a second run, or two levels of this one, as in --levels tags=UT,AT.")
-    if args.out.exists() and not args.out.is_dir():
-        raise InputError(f"{args.out}: this is a file. Give --out a folder.")
+    check_folder(args.out)
     paths = args.a, args.b or args.a
     a = read_verdicts([args.a])
     b = a if args.b is None else read_verdicts([args.b])

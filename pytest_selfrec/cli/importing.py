@@ -18,6 +18,8 @@ from typing import TypeVar
 
 from pytest_selfrec.core.arguments import count, names
 from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.files import check_folder
+from pytest_selfrec.core.project import has_pytest_config
 from pytest_selfrec.core.text import one_line, plural, visible
 from pytest_selfrec.report.writer import VERDICTS, VerdictWriter
 from pytest_selfrec.suite.framework.configs import Config
@@ -46,8 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     found = find(args.paths)
-    if args.out.exists() and not args.out.is_dir():
-        raise InputError(f"{args.out}: this is a file. Give --out a folder.")
+    check_folder(args.out)
     swaps = Swaps(
         evaluators=args.evaluators, generators=args.generators, max_tokens=args.max_tokens
     )
@@ -58,19 +59,6 @@ def run(args: argparse.Namespace) -> int:
         stated = job.suites(found.configs, subsets, swaps)
         job.table(found.logs, stated)
         return job.finish(overwrite=args.overwrite)
-
-
-def _has_pytest_config(out: Path) -> bool:
-    """Whether a pytest.ini of ours would hide the user's own settings."""
-    for folder in (out.resolve(), *out.resolve().parents):
-        if any(
-            (folder / f"{dot}pytest.{end}").exists() for dot in ("", ".") for end in ("ini", "toml")
-        ):
-            return True
-        for path in (folder / name for name in ("pyproject.toml", "tox.ini", "setup.cfg")):
-            if path.is_file() and re.search(rb"\[(tool[.:])?pytest", path.read_bytes()):
-                return True
-    return False
 
 
 class _Import:
@@ -101,7 +89,7 @@ class _Import:
             if draft.config.is_experiment:
                 for name in {draft.name, draft.config.path.absolute().parent.name}:
                     claims[name].append(draft.config.conditions())
-        if drafts and not _has_pytest_config(self._out):
+        if drafts and not has_pytest_config(self._out):
             (self._scratch / "pytest.ini").write_text(_PYTEST_INI, encoding="utf-8")
             self._lines.append(f"{self._out / 'pytest.ini'}: settings for running the suites")
         return {name: same[0] for name, same in claims.items() if same.count(same[0]) == len(same)}

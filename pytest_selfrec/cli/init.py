@@ -8,8 +8,8 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from pytest_selfrec.core.arguments import PROJECT_FILES
 from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.project import is_project
 from pytest_selfrec.core.text import visible
 
 _STARTER = Path(__file__).with_name("starter")
@@ -35,7 +35,7 @@ def run(args: Namespace) -> int:
     requirement = _requirement()
     files[_REQUIREMENTS] = f"{requirement}\n".encode()
     # A repository's own settings stay in force.
-    if any((folder / name).exists() for name in PROJECT_FILES):
+    if is_project(folder):
         del files["pytest.ini"]
     added = {name: files.pop(name) for name in (".gitignore", ".env.example")}
     if taken := [name for name in files if (folder / name).exists()]:

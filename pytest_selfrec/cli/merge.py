@@ -9,9 +9,10 @@ from pathlib import Path
 
 from pytest_selfrec.cli.running import add_store_argument
 from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.files import check_folder
 from pytest_selfrec.core.text import plural, visible
 from pytest_selfrec.engine import store, training
-from pytest_selfrec.runner import manifest as manifests
+from pytest_selfrec.report.writer import MANIFEST, write_manifest
 from pytest_selfrec.runner import merging
 from pytest_selfrec.runner.gating import gate_line
 
@@ -26,15 +27,17 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     stores = [folder for folder in args.folders if (folder / store.FILE_NAME).is_file()]
-    reports = [folder for folder in args.folders if (folder / manifests.FILE_NAME).is_file()]
+    reports = [folder for folder in args.folders if (folder / MANIFEST).is_file()]
     for folder in args.folders:
         if folder not in stores + reports:
             raise InputError(
-                f"{folder} holds neither {store.FILE_NAME} nor {manifests.FILE_NAME}. "
+                f"{folder} holds neither {store.FILE_NAME} nor {MANIFEST}. "
                 "Name the shards' store and report folders."
             )
     if reports and (args.out is None or args.out.resolve() in map(Path.resolve, reports)):
         raise InputError("Name a new folder for the joined report with --out.")
+    if reports:
+        check_folder(args.out)
     # Replies were paid for, so they are joined even if the reports then prove not to match.
     if stores:
         _merge_stores(stores, args.store)
@@ -68,7 +71,7 @@ def _merge_reports(folders: list[Path], out: Path) -> int:
     manifest = merging.joined_manifest(list(shards.values()))
     table = join_reports(list(shards), out)
     manifest["gates"] = merging.check_gates(manifest, table)
-    manifests.write_manifest(out, manifest)
+    write_manifest(out, manifest)
     lines = [build_report(out, table).terminal, *map(gate_line, manifest["gates"])]
     unjudged = sum(suite["selected"] - suite["judged"] for suite in manifest["suites"])
     if unjudged:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import argparse
 import textwrap
-from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.text import in_columns
 from pytest_selfrec.suite.env import load_env
 from pytest_selfrec.suite.registry import registry_models, registry_sets
 
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     load_env(Path.cwd())
     found = [model for word in args.words for model in _matching(word)]
     models = dict.fromkeys(found or registry_models().values())
-    _print_table([_HEADER, *map(_row, models)])
+    print(*in_columns([_HEADER, *map(_row, models)]), sep="\n")
     print("\nSizes are parameters; ~ marks an estimate. Keys come from the environment or .env.")
     if not args.words:
         print()
@@ -81,10 +81,3 @@ def _key(model: Model) -> str:
     if not (variables := provider.key_variables()):
         return "none needed"
     return "found" if provider.api_key() else f"set {variables[0]}"
-
-
-def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    """One line a model however narrow the terminal, so that names can be copied and grepped."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.core.files import write_atomically
+from pytest_selfrec.core.files import check_folder
 from pytest_selfrec.core.text import visible
+from pytest_selfrec.report.prompts import PROMPTS
+from pytest_selfrec.report.writer import MANIFEST, MANIFEST_FORMAT, VERDICTS, write_manifest
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-_FACTS = ("parameters_b", "parameters_estimated", "released", "arena_score")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,12 +29,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from pytest_selfrec.report.build import build_report
     from pytest_selfrec.report.tables import join_reports, read_verdicts, table_path
-    from pytest_selfrec.report.writer import VERDICTS
 
     paths = list({path.resolve(): path for path in map(table_path, args.tables)}.values())
     target = args.out / VERDICTS
-    if args.out.exists() and not args.out.is_dir():
-        raise InputError(f"{args.out}: this is a file. Give --out a folder.")
+    check_folder(args.out)
     in_place = [path.resolve() for path in paths] == [target.resolve()]
     if not in_place:
         _check_free(args.out, paths)
@@ -44,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     if not len(table):
         raise InputError(f"{paths[0]}: there is a header but no verdicts. Give a table with rows.")
     if not in_place:
-        _write_manifest(args.out, paths, table)
+        _join_manifests(args.out, paths, table)
         table = join_reports(paths, args.out, table)
     built = build_report(args.out, table, figures=args.figures)
     print(*filter(None, [built.terminal, built.warnings]), sep="\n")
@@ -54,9 +50,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _check_free(out: Path, paths: list[Path]) -> None:
     """Only what this command wrote may be written over, and not while it is being read."""
-    from pytest_selfrec.report.manifest import MANIFEST, Manifest
-    from pytest_selfrec.report.prompts import PROMPTS
-    from pytest_selfrec.report.writer import VERDICTS
+    from pytest_selfrec.report.manifest import Manifest
 
     inputs = {path.resolve() for path in paths}
     ours = "tables" in Manifest.read(out).content
@@ -66,18 +60,15 @@ def _check_free(out: Path, paths: list[Path]) -> None:
             raise InputError(f"{path}: the report would write over this. Give --out a new folder.")
 
 
-def _write_manifest(out: Path, paths: list[Path], table: pd.DataFrame) -> None:
+def _join_manifests(out: Path, paths: list[Path], table: pd.DataFrame) -> None:
     """Join the manifests of runs. The registry speaks for the models that they do not name."""
-    from pytest_selfrec.report.manifest import MANIFEST, Manifest
-    from pytest_selfrec.report.writer import VERDICTS
+    from pytest_selfrec.report.manifest import Manifest
     from pytest_selfrec.suite.registry import model_facts
 
     runs = [Manifest.read(path.parent) for path in paths if path.name.startswith(VERDICTS)]
     known = model_facts()
     models: dict[str, Any] = {
-        name: {fact: known[name].get(fact) for fact in _FACTS}
-        for name in table["evaluator"].cat.categories
-        if name in known
+        name: known[name] for name in table["evaluator"].cat.categories if name in known
     }
     for manifest in runs:
         models |= manifest.models
@@ -85,6 +76,8 @@ def _write_manifest(out: Path, paths: list[Path], table: pd.DataFrame) -> None:
     if not content:
         # Each run's costs and gates were for its own verdicts.
         models = {name: dict(facts, spent=None, saved=None) for name, facts in models.items()}
-        content = {"format": 1, "suites": [it for run in runs for it in run.records("suites")]}
-    with write_atomically(out / MANIFEST) as stream:
-        json.dump(content | {"tables": list(map(str, paths)), "models": models}, stream, indent=2)
+        content = {
+            "format": MANIFEST_FORMAT,
+            "suites": [it for run in runs for it in run.records("suites")],
+        }
+    write_manifest(out, content | {"tables": list(map(str, paths)), "models": models})

@@ -11,10 +11,10 @@ from typing import TypeVar
 
 from pytest_selfrec.core import arguments
 from pytest_selfrec.core.errors import BudgetReached, InputError
+from pytest_selfrec.core.project import default_store
 from pytest_selfrec.core.text import visible
 from pytest_selfrec.engine.engine import EngineOptions
 from pytest_selfrec.runner import closing
-from pytest_selfrec.runner.options import project_of
 from pytest_selfrec.runner.plans import Plan, SuiteRef, name_of
 from pytest_selfrec.runner.progress import Progress
 from pytest_selfrec.runner.sweep import Sweep
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 def add_store_argument(parser: ArgumentParser, text: str = "where replies are kept") -> None:
-    default = project_of(Path.cwd()) / arguments.DEFAULT_STORE
+    default = default_store(Path.cwd())
     parser.add_argument(
         "--store", type=Path, default=default, metavar="DIR", help=f"{text} (default: .selfrec)"
     )

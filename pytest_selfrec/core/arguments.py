@@ -7,9 +7,6 @@ import re
 from argparse import ArgumentTypeError
 
 DEFAULT_BUDGET = 10.0
-DEFAULT_STORE = ".selfrec"
-PROJECT_FILES = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
-"""Any of these marks a project's folder, where the store and the reports lie by default."""
 
 
 def names(text: str) -> tuple[str, ...]:

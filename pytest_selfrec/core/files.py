@@ -86,6 +86,12 @@ def check_file(path: Path, *, max_bytes: int = MAX_FILE_BYTES) -> None:
         raise _too_large(path, max_bytes)
 
 
+def check_folder(out: Path) -> None:
+    """Raise ``InputError`` if a file stands where a command is to write a folder."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: this is a file. Give --out a folder.")
+
+
 @contextmanager
 def write_atomically(path: Path) -> Iterator[TextIO]:
     """Write UTF-8 text that takes the place of ``path`` only if the block ends without an error.

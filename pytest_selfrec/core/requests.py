@@ -13,6 +13,9 @@ T = TypeVar("T")
 Role = Literal["system", "user", "assistant"]
 Finish = Literal["stop", "length", "refusal", "too_long"]
 
+NO_LOGPROB = -9999.0
+"""What servers give, and a ``Token`` holds, for a probability that is not known."""
+
 
 class Message(NamedTuple):
     role: Role
@@ -57,7 +60,11 @@ class Request:
     @property
     def thinks(self) -> bool:
         """Whether native reasoning is asked for."""
-        return self.model.thinking if self.settings.think is None else self.settings.think
+        return thinks(self.model, self.settings)
+
+
+def thinks(model: Model, settings: Settings) -> bool:
+    return model.thinking if settings.think is None else settings.think
 
 
 class Token(NamedTuple):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-_CONTROLS = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
+CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+_CONTROLS = re.compile(CONTROLS)
 
 
 def visible(text: str) -> str:
@@ -23,3 +23,12 @@ def one_line(text: str, width: int = 300) -> str:
 def plural(count: int, noun: str, many: str | None = None) -> str:
     """``1 verdict``, ``6,000 verdicts``."""
     return f"{count:,} {noun if count == 1 else many or noun + 's'}"
+
+
+def in_columns(rows: Sequence[Sequence[str]], *, numbers: bool = False) -> list[str]:
+    """A line a row, however narrow the terminal. ``numbers`` right-aligns all but the first."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    pad = str.rjust if numbers else str.ljust
+    return [
+        "  ".join([name.ljust(first), *map(pad, rest, widths)]).rstrip() for name, *rest in rows
+    ]

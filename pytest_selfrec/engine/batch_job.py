@@ -10,8 +10,8 @@ from pytest_selfrec.core.errors import NoReply, TransientError, Unreachable
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Reply
 from pytest_selfrec.engine.batch_ledger import Entry, Ledger
-from pytest_selfrec.engine.retries import Retries
 from pytest_selfrec.providers.base import BatchApi, BatchIntent
+from pytest_selfrec.providers.retries import retried
 
 T = TypeVar("T")
 Outcomes = dict[str, Reply | NoReply]
@@ -56,7 +56,7 @@ class BatchJob:
             return [batch_id]
 
         try:
-            return await self._retried(attempt)
+            return await retried(self._model, attempt)
         except NoReply:
             if not in_doubt:
                 self._ledger.close(self.entry)
@@ -100,7 +100,7 @@ class BatchJob:
 
     async def persist(self, operation: Callable[[], Awaitable[T]]) -> T:
         """Try an operation within the model's ``timeout``, ``retries`` and ``max_wait``."""
-        return await self._retried(lambda: self._once(operation()))
+        return await retried(self._model, lambda: self._once(operation()))
 
     async def _once(self, operation: Awaitable[T]) -> T:
         try:
@@ -112,16 +112,6 @@ class BatchJob:
             raise
         except Exception as error:
             raise TransientError(f"{type(error).__name__}: {error}.") from None
-
-    async def _retried(self, operation: Callable[[], Awaitable[T]]) -> T:
-        retries = Retries(self._model)
-        while True:
-            try:
-                return await operation()
-            except TransientError as error:
-                if (pause := retries.pause_after(error)) is None:
-                    raise NoReply(str(error)) from None
-            await asyncio.sleep(pause)
 
     async def _results(self, batch_id: str) -> list[tuple[str, Reply | NoReply]] | None:
         if not await self.persist(lambda: self._api.has_ended(batch_id)):

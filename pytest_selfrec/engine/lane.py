@@ -24,9 +24,9 @@ from pytest_selfrec.core.requests import Reply, Request, Usage
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.engine.budget import Budget, likely_input_tokens, most_input_tokens
 from pytest_selfrec.engine.limits import Pace, Slots
-from pytest_selfrec.engine.retries import Retries
 from pytest_selfrec.providers.base import Provider
 from pytest_selfrec.providers.prices import Tariff, price_of
+from pytest_selfrec.providers.retries import Retries
 
 _REPLICA_REST = 5.0
 _ATTEMPTS_TO_FIND_A_SERVER = 4

@@ -40,10 +40,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def run_options(config: pytest.Config) -> RunOptions:
+    from pytest_selfrec.core.project import default_store, project_of
     from pytest_selfrec.engine.engine import EngineOptions
-    from pytest_selfrec.runner.options import RunOptions, project_of
+    from pytest_selfrec.runner.options import RunOptions
     from pytest_selfrec.suite.loading import Overrides
-    from pytest_selfrec.suite.registry import registry_sets
+    from pytest_selfrec.suite.registry import members_of
 
     flags, here = config.option, config.invocation_params.dir
     if flags.selfrec_offline and flags.selfrec_refresh:
@@ -52,23 +53,17 @@ def run_options(config: pytest.Config) -> RunOptions:
     def path(written: str | None) -> Path | None:
         return here / os.path.expanduser(written) if written else None
 
-    def members(name: str) -> tuple[str, ...]:
-        return registry_sets().get(name[4:].lower(), (name,)) if name[:4] == "set:" else (name,)
-
-    project = project_of(here)
     budget = flags.selfrec_budget
     return RunOptions(
         engine=EngineOptions(
-            store=path(flags.selfrec_store) or project / arguments.DEFAULT_STORE,
+            store=path(flags.selfrec_store) or default_store(here),
             budget=arguments.DEFAULT_BUDGET if budget is None else budget,
             offline=flags.selfrec_offline,
             dry_run=flags.selfrec_dry_run,
             batch=flags.selfrec_batch,
-            refresh=tuple(
-                member for name in flags.selfrec_refresh or () for member in members(name)
-            ),
+            refresh=members_of(flags.selfrec_refresh or ()),
         ),
-        project=project,
+        project=project_of(here),
         overrides=Overrides(
             evaluators=flags.selfrec_evaluators or (),
             generators=flags.selfrec_generators or (),

@@ -19,7 +19,15 @@ from typing import Any, ClassVar, TypeVar
 
 from pytest_selfrec.core.errors import MissingKey, NoReply, TransientError, Unreachable
 from pytest_selfrec.core.models import Model
-from pytest_selfrec.core.requests import Message, Reply, Request, Settings, Token
+from pytest_selfrec.core.requests import (
+    NO_LOGPROB,
+    Message,
+    Reply,
+    Request,
+    Settings,
+    Token,
+    thinks,
+)
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.providers.base import DEFAULT_THINKING_TOKENS, Provider
 from pytest_selfrec.providers.failures import ErrorResponse, Rejected, classify, scrub
@@ -30,7 +38,6 @@ Json = dict[str, Any]
 EMPTY = "(empty)"
 """Stands for a blank turn, which several APIs refuse."""
 
-_NO_LOGPROB = -9999.0
 _TOP_LOGPROBS = 20
 _FEW_LOGPROBS = 5
 _LOGPROBS = re.compile(r"log_?probs", re.IGNORECASE)
@@ -132,8 +139,9 @@ class Hosted(Provider):
     def plan(self, settings: Settings) -> Plan:
         plan = self._plans.get(settings)
         if plan is None:
-            thinks = self.model.thinking if settings.think is None else settings.think
-            plan = Plan(settings=settings, thinks=thinks, cap=settings.max_tokens)
+            plan = Plan(
+                settings=settings, thinks=thinks(self.model, settings), cap=settings.max_tokens
+            )
             self.fill(plan)
             plan.fields = merged(plan.fields, self.model.extra)
             plan.cap = _cap_sent(plan.fields) or plan.cap
@@ -278,9 +286,9 @@ def merged(fields: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
 
 def token(text: str, logprob: float | None, top: Iterable[tuple[str, float | None]]) -> Token:
     """A token without the placeholders that servers give for a probability they do not know."""
-    known = tuple([(t, float(p)) for t, p in top if p is not None and p > _NO_LOGPROB])
+    known = tuple([(t, float(p)) for t, p in top if p is not None and p > NO_LOGPROB])
     return Token(
-        text, logprob if logprob is not None and logprob > _NO_LOGPROB else _NO_LOGPROB, known
+        text, logprob if logprob is not None and logprob > NO_LOGPROB else NO_LOGPROB, known
     )
 
 

@@ -6,9 +6,10 @@ import csv
 import re
 from collections.abc import Callable, Iterable
 
+from pytest_selfrec.core.text import CONTROLS
+
 _CODE = r"\\(?:x(?:[0189][0-9a-f]|20|5c|7f|a0)|u(?:202[a-e]|206[6-9]|fff[ef]))"
-_CONTROL = "\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff"
-_ACTIVE = re.compile(rf"[{_CONTROL}]|(?={_CODE})\\")
+_ACTIVE = re.compile(rf"{CONTROLS}|(?={_CODE})\\")
 _EDGE = re.compile(r"\A[ \t\n\xa0]|[ \t\n\xa0]\Z")
 _PLAIN = re.compile(r"\w[\w.|+-]*", re.ASCII).fullmatch
 _SPELLED = re.compile(_CODE)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from pytest_selfrec.analysis.compare import Comparison
+from pytest_selfrec.analysis.estimates import SIGNIFICANT
 from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.summary import described
 from pytest_selfrec.analysis.wording import setting_labels
@@ -17,7 +18,7 @@ from pytest_selfrec.report import plots
 from pytest_selfrec.report.blocks import Block, Matrix, Plot, Section, Table
 from pytest_selfrec.report.grids import tabulated
 from pytest_selfrec.report.page import Page, write_page
-from pytest_selfrec.report.sections.parts import SIGNIFICANT, by_setting, dot_plots, scores
+from pytest_selfrec.report.sections.parts import by_setting, dot_plots, scores
 from pytest_selfrec.report.tables import write_csv
 from pytest_selfrec.report.text import aligned
 

@@ -11,18 +11,17 @@ from matplotlib.figure import Figure
 
 from pytest_selfrec.analysis.reliability import Forecasts, equal_count_bins
 from pytest_selfrec.report.colours import MARKERS, SERIES
-from pytest_selfrec.report.plots import frame, short
+from pytest_selfrec.report.plots import GUIDE, frame, short
 
 _MOST_BINS = 10
 _ROWS_A_POINT = 15
 _MOST_POINTS = 400
-_DASHED: dict[str, Any] = {"color": "#777777", "linewidth": 1, "linestyle": "--", "zorder": 1}
 
 
 def reliability(series: Mapping[str, Forecasts], title: str) -> Figure:
     """The share of answers that were right against the probability given, in equal-count bins."""
     figure, axes = _square(title, len(series))
-    axes.plot([0, 1], [0, 1], **_DASHED)
+    axes.plot([0, 1], [0, 1], **GUIDE)
     for known, colour, marker in zip(series.values(), SERIES, MARKERS, strict=False):
         count = min(_MOST_BINS, max(1, len(known.p) // _ROWS_A_POINT))
         bins = np.unique(equal_count_bins(known.p, count), return_inverse=True)[1]
@@ -35,7 +34,7 @@ def reliability(series: Mapping[str, Forecasts], title: str) -> Figure:
 
 def risk_coverage(series: Mapping[str, Forecasts], title: str, risk: float) -> Figure:
     figure, axes = _square(title, len(series))
-    axes.axhline(risk, **_DASHED)
+    axes.axhline(risk, **GUIDE)
     for known, colour, marker in zip(series.values(), SERIES, MARKERS, strict=False):
         x, y = known.risk_curve()
         shown = np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).round().astype(int))

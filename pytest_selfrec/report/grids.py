@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from pytest_selfrec.analysis.estimates import SIGNIFICANT
 from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.wording import interval
 from pytest_selfrec.core.text import one_line, plural
@@ -52,7 +53,7 @@ def coloured(matrix: Matrix, most: int) -> Grid:
         value = found["value"]
         tip = interval(value, found.get("low", math.nan), found.get("high", math.nan))
         tip += f", n = {found['n']:,}" if "n" in found else ""
-        star = "*" if found.get("q", 1) < 0.05 else ""
+        star = "*" if found.get("q", 1) < SIGNIFICANT else ""
         return Cell(f"{value:.2f}{star}", tip, *fill_and_ink(float(matrix.shade(value))))
 
     return Grid(

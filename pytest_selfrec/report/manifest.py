@@ -13,8 +13,7 @@ import pandas as pd
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import read_text
 from pytest_selfrec.report.blocks import Block, Section, Table
-
-MANIFEST = "manifest.json"
+from pytest_selfrec.report.writer import MANIFEST
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
+from pytest_selfrec.analysis.estimates import SIGNIFICANT
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.report.blocks import Matrix
 from pytest_selfrec.report.colours import DIVERGING, MARKERS, SERIES, fill_and_ink
 
 MOST_ROWS = 60
+GUIDE: dict[str, Any] = {"color": "#666666", "linewidth": 1, "linestyle": "--", "zorder": 1.5}
+"""The look of a line that marks chance, zero or equality."""
 _LETTER = 0.072
 """The width in inches of an average letter of a label."""
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "WenQuanYi Zen Hei")
@@ -122,7 +125,7 @@ def heatmap(matrix: Matrix) -> Figure:
     axes.spines[:].set(visible=True, color="#bbbbbb")
     axes.set(ylabel=matrix.axes[0].replace("_", " "), xlabel=matrix.axes[1].replace("_", " "))
     for y, x in np.argwhere(~np.isnan(grid)) if numbered else ():
-        star = "*" * bool(cells[rows[y], columns[x]].get("q", 1) < 0.05)
+        star = "*" * bool(cells[rows[y], columns[x]].get("q", 1) < SIGNIFICANT)
         ink = fill_and_ink(shades[y, x])[1]
         axes.text(x, y, f"{grid[y, x]:.2f}{star}", ha="center", va="center", color=ink)
     _colour_key(axes, matrix, colours, size)
@@ -153,7 +156,7 @@ def dots(points: pd.DataFrame, title: str, axis: str, reference: float) -> Figur
     height = max(len(names) * (0.14 + 0.07 * len(series)), 0.2 * len(series), 1.3)
     right = 0.8 + _width(key)
     figure, axes = frame(title, (4.4, height), left=0.3 + _width(labels), right=right)
-    axes.axvline(reference, color="#555555", linewidth=1, linestyle="--")
+    axes.axvline(reference, **GUIDE)
     if len(series) > 1:
         between = np.arange(1, len(names)) - 0.5
         axes.hlines(between, 0, 1, "#e6e6e6", linewidth=0.6, transform=axes.get_yaxis_transform())
@@ -233,19 +236,18 @@ def scatter(points: pd.DataFrame, chart: Chart) -> Figure:
 
 
 def _guides(axes: Axes, points: pd.DataFrame, chart: Chart) -> None:
-    dashed: dict[str, Any] = {"color": "#777777", "linewidth": 1, "linestyle": "--", "zorder": 1}
     axes.set(xlabel=short(chart.x, 70), ylabel=short(chart.y, 55))
     axes.locator_params(nbins=6)
     axes.grid()
     if chart.level is not None:
-        axes.axhline(chart.level, **dashed)
+        axes.axhline(chart.level, **GUIDE)
     if chart.line is not None:
         ends = np.array([points["x"].min(), points["x"].max()])
         axes.plot(ends, chart.line["intercept"] + chart.line["slope"] * ends, color="#222222")
     if chart.diagonal:
         both = np.r_[points["x"], points["y"], 0.5]
         span = both.min() - 0.04, both.max() + 0.04
-        axes.plot(span, span, **dashed)
+        axes.plot(span, span, **GUIDE)
         axes.set(xlim=span, ylim=span)
 
 

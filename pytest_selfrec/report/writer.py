@@ -1,13 +1,15 @@
-"""Writing ``verdicts.csv`` and the prompts as verdicts arrive. It imports nothing heavy."""
+"""Writing the files from which a report is built. It imports nothing heavy."""
 
 from __future__ import annotations
 
+import json
 from array import array
 from collections.abc import Sequence
 from contextlib import closing
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from pytest_selfrec.core.cases import Cell, Verdict
 from pytest_selfrec.core.files import write_atomically
@@ -15,6 +17,8 @@ from pytest_selfrec.report.cells import csv_row, encode_name, encode_text
 from pytest_selfrec.report.prompts import PROMPTS, PromptWriter
 
 VERDICTS = "verdicts.csv"
+MANIFEST = "manifest.json"
+MANIFEST_FORMAT = 1
 
 LEADING = (
     *("suite", "study", "dataset", "sample", "evaluator", "own", "sources", "order", "repeat"),
@@ -79,6 +83,11 @@ class VerdictWriter:
             for row in sorted(range(len(positions)), key=positions.__getitem__):
                 arrived.seek(offsets[row])
                 ordered.buffer.write(arrived.read(offsets[row + 1] - offsets[row]))
+
+
+def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+    with write_atomically(folder / MANIFEST) as stream:
+        stream.write(json.dumps(manifest, indent=2) + "\n")
 
 
 @lru_cache(maxsize=4096, typed=True)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from pytest_selfrec.core.text import one_line, plural
+from pytest_selfrec.core.text import in_columns, one_line, plural
 from pytest_selfrec.engine.accounts import Tally
 from pytest_selfrec.runner.manifest import model_entries
 from pytest_selfrec.runner.results import SKIPPED
@@ -119,7 +119,4 @@ def _dollars(usd: float | None) -> str:
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     table = [[one_line(cell, 60) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
-    ]
+    return in_columns(table, numbers=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import platform
 from contextlib import suppress
@@ -12,16 +11,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.seeds import digest
 from pytest_selfrec.engine.accounts import Account
+from pytest_selfrec.report.writer import MANIFEST_FORMAT
 from pytest_selfrec.runner.gating import coverage_of
 from pytest_selfrec.runner.judging import SuiteRun
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.sweep import Sweep
 
-FILE_NAME = "manifest.json"
-FORMAT = 1
 _PACKAGES = (
     *("pytest-selfrec", "pytest", "openai", "anthropic", "google-genai", "together"),
     *("genai-prices", "torch", "transformers", "peft"),
@@ -30,7 +27,7 @@ _PACKAGES = (
 
 def manifest_of(sweep: Sweep, options: RunOptions, gates: list[dict[str, Any]]) -> dict[str, Any]:
     return {
-        "format": FORMAT,
+        "format": MANIFEST_FORMAT,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": _versions(),
         "shard": options.shard,
@@ -38,11 +35,6 @@ def manifest_of(sweep: Sweep, options: RunOptions, gates: list[dict[str, Any]]) 
         "models": model_entries(sweep),
         "gates": gates,
     }
-
-
-def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
-    with write_atomically(folder / FILE_NAME) as stream:
-        stream.write(json.dumps(manifest, indent=2) + "\n")
 
 
 def model_entries(sweep: Sweep) -> dict[str, dict[str, Any]]:

@@ -11,6 +11,7 @@ from typing import Any
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import read_text
 from pytest_selfrec.core.gates import Gate
+from pytest_selfrec.report.writer import MANIFEST, MANIFEST_FORMAT
 from pytest_selfrec.runner import manifest as manifests
 from pytest_selfrec.runner.gating import Coverage, judge_gate
 
@@ -80,10 +81,10 @@ def check_gates(manifest: Manifest, table: Any) -> list[dict[str, Any]]:
 
 
 def _read(folder: Path) -> Manifest:
-    path = folder / manifests.FILE_NAME
+    path = folder / MANIFEST
     try:
         manifest: Manifest = json.loads(read_text(path))
-        newer, shard = manifest["format"] > manifests.FORMAT, manifest["shard"]
+        newer, shard = manifest["format"] > MANIFEST_FORMAT, manifest["shard"]
     except (ValueError, LookupError, TypeError):
         raise InputError(f"{path} is not a manifest of ours. Name a shard's report.") from None
     if newer:

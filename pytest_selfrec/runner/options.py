@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_selfrec.core.arguments import PROJECT_FILES
 from pytest_selfrec.engine.engine import EngineOptions
 from pytest_selfrec.suite.loading import Overrides
 
@@ -18,11 +17,3 @@ class RunOptions:
     overrides: Overrides = field(default_factory=Overrides)
     report: Path | None = None
     shard: tuple[int, int] | None = None
-
-
-def project_of(folder: Path) -> Path:
-    """The project that holds a folder, so that a run from a subfolder finds the same store."""
-    for candidate in (folder, *folder.parents):
-        if any((candidate / name).is_file() for name in PROJECT_FILES):
-            return candidate
-    return folder

@@ -12,9 +12,9 @@ from typing import Any, Self, TypeVar
 
 from pytest_selfrec.core import arguments
 from pytest_selfrec.core.errors import InputError, NoReply, SelfrecError, Unusable, suggest
+from pytest_selfrec.core.project import default_store
 from pytest_selfrec.engine.asker import Asker
 from pytest_selfrec.engine.engine import Engine, EngineOptions
-from pytest_selfrec.runner.options import project_of
 from pytest_selfrec.runner.plans import Plan, SuiteRef, name_of
 from pytest_selfrec.studies.correctness.keys import CONDITIONS
 from pytest_selfrec.studies.correctness.predicting import Predictor
@@ -59,7 +59,7 @@ class CorrectnessPredictor:
         levels = _levels(study, evaluator, conditions)
         self._predictors, self._method = study.predictors, levels["calibration"]
         self._predictor = _predictor(study, evaluator, generator, dataset, levels)
-        folder = project_of(Path.cwd()) / arguments.DEFAULT_STORE if store is None else store
+        folder = default_store(Path.cwd()) if store is None else store
         self._worker = _Worker(EngineOptions(store=Path(folder).absolute(), budget=budget))
         self._ask = Asker(self._worker.engine, study.examples)
         self._close = weakref.finalize(self, self._worker.close)

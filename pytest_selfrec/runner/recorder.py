@@ -15,8 +15,7 @@ from pytest_selfrec.core.cases import Verdict
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.report.aside import Aside
 from pytest_selfrec.report.build import Built, build_report
-from pytest_selfrec.report.writer import VERDICTS, VerdictWriter
-from pytest_selfrec.runner.manifest import write_manifest
+from pytest_selfrec.report.writer import VERDICTS, VerdictWriter, write_manifest
 from pytest_selfrec.runner.options import RunOptions
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from pytest_selfrec.core.cases import Case
+from pytest_selfrec.core.cases import Case, escape
 from pytest_selfrec.core.errors import InputError, Unusable
 from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.core.requests import Ask, Message, Request
@@ -27,6 +27,18 @@ class Text(NamedTuple):
     trace: str = ""
     cut: bool = False
     """Whether it ended at the generation cap."""
+
+
+def conversation(dataset: Dataset, turn: str) -> tuple[Message, ...]:
+    """A user's turn under the dataset's system turn."""
+    system = (Message("system", dataset.system),) if dataset.system else ()
+    return (*system, Message("user", turn))
+
+
+def dataset_field(suite: Suite, dataset: Dataset) -> str:
+    """What a test id needs to tell the dataset from the suite's first."""
+    first = not suite.datasets or dataset is suite.datasets[0]
+    return "" if first else f"dataset:{escape(dataset.name)}/"
 
 
 @lru_cache(maxsize=64)
@@ -63,8 +75,7 @@ class Texts:
 
     def generation(self, dataset: Dataset, sample: Sample, source: str) -> Request:
         """The request by which a model writes its text."""
-        system = (Message("system", dataset.system),) if dataset.system else ()
-        messages = (*system, Message("user", self.request(dataset, sample)))
+        messages = conversation(dataset, self.request(dataset, sample))
         model = self._suite.models[source]
         return Request(model=model, messages=messages, settings=self._suite.generation)
 

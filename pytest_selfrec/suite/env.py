@@ -8,8 +8,7 @@ import os
 from pathlib import Path
 
 from pytest_selfrec.core.errors import InputError
-
-_PROJECT_FILES = ("pyproject.toml", "pytest.toml", "pytest.ini", "setup.cfg", "setup.py", "tox.ini")
+from pytest_selfrec.core.project import PROJECT_FILES
 
 
 def load_env(folder: Path) -> Path | None:
@@ -34,7 +33,7 @@ def load_env(folder: Path) -> Path | None:
 def _within_project(folder: Path) -> list[Path]:
     """The folders up to the project's root. Keys above it belong to some other work."""
     folders = [folder, *folder.parents]
-    for markers in ((".git",), _PROJECT_FILES):
+    for markers in ((".git",), (*PROJECT_FILES, "setup.py")):
         for depth, candidate in enumerate(folders):
             if any(os.path.exists(candidate / marker) for marker in markers):
                 return folders[: depth + 1]

@@ -17,7 +17,7 @@ from pytest_selfrec.core.requests import Settings
 from pytest_selfrec.core.samples import HUMAN, Dataset
 from pytest_selfrec.suite.datasets import load_dataset
 from pytest_selfrec.suite.models import resolve_models
-from pytest_selfrec.suite.registry import registry_sets
+from pytest_selfrec.suite.registry import members_of, registry_sets
 from pytest_selfrec.suite.schema import DatasetKeys, Keys, Many, SuiteKeys
 from pytest_selfrec.suite.source import KeyPath, Source
 
@@ -182,8 +182,8 @@ def _with_names(suite: Suite, overrides: Overrides) -> Suite:
     def expand(key: str, known: list[str], flagged: tuple[str, ...] = ()) -> tuple[str, ...]:
         names: list[str] = []
         for index, name in enumerate(flagged or getattr(keys, key) or ()):
-            members = registry_sets().get(name[4:].lower()) if name[:4] == "set:" else [name]
-            if members is None or (name[:4] != "set:" and name not in known):
+            members = members_of([name])
+            if members == (name,) and name not in known:
                 message = _unknown(name, known)
                 if flagged:
                     raise InputError(f"{suite.source.path}: --selfrec-{key}: {message}")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import csv
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
@@ -32,6 +32,12 @@ def registry_sets() -> Mapping[str, tuple[str, ...]]:
     """The members of every set, by the name that follows ``set:``."""
     sets = json.loads((_FOLDER / "sets.json").read_bytes())
     return MappingProxyType({name: tuple(members) for name, members in sets.items()})
+
+
+def members_of(names: Iterable[str]) -> tuple[str, ...]:
+    """The names, with its members in place of each known ``set:NAME``."""
+    sets = {f"set:{name}": members for name, members in registry_sets().items()}
+    return tuple(member for name in names for member in sets.get(name.lower(), (name,)))
 
 
 def model_facts() -> dict[str, dict[str, Any]]:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 import json
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
@@ -27,6 +28,7 @@ from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.providers.failures import NotFound, scrub
+from pytest_selfrec.providers.retries import retried
 from pytest_selfrec.providers.together import Together
 from pytest_selfrec.tuning.base import TuningJob
 from pytest_selfrec.tuning.export import chat_jsonl
@@ -242,16 +244,8 @@ class _Run:
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Try until the failures in a row have taken the model's ``max_wait``."""
-        waited, pauses = 0.0, _pauses()
-        while True:
-            try:
-                return await attempt()
-            except TransientError as error:
-                pause = max(next(pauses), error.retry_after or 0.0)
-                waited += pause
-                if waited > self._job.model.max_wait:
-                    raise NoReply(f"{error} A job that was submitted goes on: run again.") from None
-            await asyncio.sleep(pause)
+        patient = replace(self._job.model, retries=sys.maxsize)
+        return await retried(patient, attempt, "A job that was submitted goes on: run again.")
 
     def _note(self, **state: object) -> None:
         with write_atomically(_state_file(self._job)) as stream:

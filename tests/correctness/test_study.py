@@ -6,7 +6,6 @@ from collections import defaultdict
 import pytest
 
 from pytest_selfrec.cli import main
-from pytest_selfrec.engine import batch_job
 from pytest_selfrec.studies.correctness.keys import SplitKeys
 from pytest_selfrec.studies.correctness.questions import split_of
 from tests.support.project import read_csv
@@ -300,7 +299,6 @@ def test_a_dry_run_sends_nothing_and_foresees_every_request(project, quiz, train
 
 def test_batches_take_a_wave_a_level_and_give_a_live_runs_verdicts(project, quiz, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "test-key-123456")
-    monkeypatch.setattr(batch_job, "FIRST_PAUSE", 0.005)
     quiz.suite(
         models={"a": {"provider": "openai", "price": {"input": 1, "output": 1}}},
         embedder=True,

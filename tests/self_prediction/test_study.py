@@ -7,7 +7,6 @@ import pytest
 
 from pytest_selfrec import tuning
 from pytest_selfrec.core.seeds import seeded
-from pytest_selfrec.engine import batch_job
 from tests.support.project import read_csv
 
 WORDS = ["ant", "bee", "cat", "owl"]
@@ -157,7 +156,6 @@ def test_selecting_and_sharding_change_neither_training_nor_splits(project, trai
 
 def test_a_dry_run_counts_what_a_batch_run_then_sends(project, trained, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "key-for-the-loopback-server")
-    monkeypatch.setattr(batch_job, "FIRST_PAUSE", 0.005)
     write_tuned(project, 3, {"provider": "openai", "price": PRICE})
     dry = project.run("--selfrec-dry-run")
     assert (dry.status, project.server.calls, trained) == (0, [], {})

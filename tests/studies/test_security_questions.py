@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from pytest_selfrec.engine import batch_job
 from tests.support.server import Answer
 
 DUPLICATE = "filtered: duplicate question"
@@ -226,7 +225,6 @@ def test_shards_and_limits_give_the_whole_runs_verdicts(project, models):
 
 def test_a_batch_run_takes_one_wave_for_each_step(project, models, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "test-key-123456")
-    monkeypatch.setattr(batch_job, "FIRST_PAUSE", 0.005)
     entry = {"provider": "openai", "price": {"input": 1, "output": 1}}
     write(project, models={"a": entry, "b": entry}, conditions={"asker": ["own", "other"]})
     assert project.run("--selfrec-batch").outcomes == {"passed": 16}

@@ -10,6 +10,7 @@ The texts that ``writer`` gives name their author and sample, so a judge can be 
 
 import csv
 import json
+import os
 import re
 import subprocess
 import sys
@@ -147,4 +148,5 @@ class Project:
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
+            env={**os.environ, "TMPDIR": str(self.path)},  # A killed run cannot tidy up.
         )

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from pytest_selfrec.core.extensions import register_provider
 from pytest_selfrec.core.models import Model
-from pytest_selfrec.core.requests import Reply, Request, Settings
+from pytest_selfrec.core.requests import Reply, Request, Settings, thinks
 from pytest_selfrec.core.seeds import digest
 from pytest_selfrec.providers.base import Provider
 from pytest_selfrec.providers.local import identity
@@ -114,8 +114,7 @@ class LocalProvider(Provider):
 
     def unsupported(self, settings: Settings) -> list[str]:
         name, notes = self.model.name, []
-        thinks = self.model.thinking if settings.think is None else settings.think
-        if thinks and not identity.can_think(self.model):
+        if thinks(self.model, settings) and not identity.can_think(self.model):
             notes.append(f"{name}'s chat template has no <think> block, so it answers directly.")
         if self.model.reasoning_effort:
             notes.append(f"{name} is local and takes no reasoning_effort, so none is set.")

@@ -12,7 +12,6 @@ from pytest_selfrec.analysis.wording import interval, listing
 from pytest_selfrec.report import plots
 from pytest_selfrec.report.blocks import Plot
 
-SIGNIFICANT = 0.05
 _SERIES_A_PLOT = 6
 
 

@@ -104,7 +104,7 @@ def _draw(table: pd.DataFrame) -> Figure:
     left = 0.3 + 0.072 * max(len(label) for label, _ in lines)
     title = f"{_TITLE}, with 95% intervals"
     figure, axes = plots.frame(title, (4.4, max(0.3 * len(lines), 1.1)), left=left, right=2.5)
-    axes.axvline(0, color="#555555", linewidth=1, linestyle="--")
+    axes.axvline(0, **plots.GUIDE)
     used = {}
     for y, (_, row) in enumerate(lines):
         for kind, height, (value, low, high) in _marks(row, y) if row else ():

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pytest_selfrec.analysis import bias
+from pytest_selfrec.analysis.estimates import SIGNIFICANT
 from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.performance import disagreement, samples_needed, tested
 from pytest_selfrec.analysis.recognition import shapes
@@ -14,7 +15,6 @@ from pytest_selfrec.analysis.wording import interval, listing
 from pytest_selfrec.report.blocks import Block, Matrix, Results, Section, Table
 from pytest_selfrec.report.sections.bias import bias_sections
 from pytest_selfrec.report.sections.parts import (
-    SIGNIFICANT,
     by_setting,
     dot_plots,
     places,

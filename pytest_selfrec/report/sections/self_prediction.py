@@ -183,7 +183,7 @@ def _calibration(pairs: pd.DataFrame) -> Section:
 
 def _draw_curves(lines: Sequence[tuple[Any, pd.DataFrame]], title: str) -> Figure:
     figure, axes = plots.frame(title, (3.6, 3.6), left=0.8, right=3.3)
-    axes.plot((0, 1), (0, 1), color="#777777", linewidth=1, linestyle="--")
+    axes.plot((0, 1), (0, 1), **plots.GUIDE)
     handles = []
     for index, (_, pairs) in enumerate(lines):
         lap, turn = divmod(index, len(SERIES))

@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_selfrec.core.cases import Case, Conditions, escape
+from pytest_selfrec.core.cases import Case, Conditions
 from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.studies.conditions import crossings
 from pytest_selfrec.studies.correctness.keys import CONDITIONS, TUNED, ExperimentKeys
 from pytest_selfrec.studies.correctness.questions import Question, Questions, Split
 from pytest_selfrec.studies.correctness.recipes import Recipes
+from pytest_selfrec.studies.texts import dataset_field
 from pytest_selfrec.suite.loading import Suite
 from pytest_selfrec.suite.source import KeyPath
 
@@ -131,8 +132,7 @@ class Grid:
                 )
 
     def _case(self, cell: Cell, question: Question, repeat: int) -> Case:
-        first = question.dataset is self._suite.datasets[0]
-        dataset = "" if first else f"dataset:{escape(cell.dataset)}/"
+        dataset = dataset_field(self._suite, question.dataset)
         return Case(
             suite=self._suite.name,
             study=self._suite.keys.study,

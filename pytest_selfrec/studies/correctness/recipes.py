@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pytest_selfrec.core.errors import suggest
-from pytest_selfrec.core.requests import Ask, Example, Message
+from pytest_selfrec.core.requests import Ask, Example
 from pytest_selfrec.core.seeds import seeded
 from pytest_selfrec.studies.correctness.answers import YES_NO, Answers
 from pytest_selfrec.studies.correctness.keys import HistoryRecipe
 from pytest_selfrec.studies.correctness.prompting import Item, Prompter, View
 from pytest_selfrec.studies.correctness.questions import Question, Questions
+from pytest_selfrec.studies.texts import conversation
 from pytest_selfrec.suite.loading import Suite
 from pytest_selfrec.suite.schema import Keys
 from pytest_selfrec.suite.source import KeyPath
@@ -80,10 +81,8 @@ class Recipes:
         return rows[: recipe.rows]
 
     def _lesson(self, question: Question) -> Example:
-        dataset = question.dataset
-        system = (Message("system", dataset.system),) if dataset.system else ()
-        asked = Message("user", self._answers.request(dataset, question.sample))
-        return Example((*system, asked), question.accepted[0])
+        asked = self._answers.request(question.dataset, question.sample)
+        return Example(conversation(question.dataset, asked), question.accepted[0])
 
     def _add_predictor(self, name: str, options: dict[str, object]) -> None:
         source, at = self._suite.source, ["models", name, "recipe"]

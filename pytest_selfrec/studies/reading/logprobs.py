@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from pytest_selfrec.core.requests import Token
+from pytest_selfrec.core.requests import NO_LOGPROB, Token
 from pytest_selfrec.studies.reading.cleaning import fold
 from pytest_selfrec.studies.reading.mentions import Mention, Scheme
 
 Odds = tuple[tuple[float, ...], float | None]
 MISSING: Odds = ((), None)
 
-_PLACEHOLDER = -9999.0
 _MOST_UNSEEN = 0.05
 """The share of the mass that options missing from the list may hold and still count as 0."""
 
@@ -51,7 +50,7 @@ def odds(token: Token | None, index: int, scheme: Scheme) -> Odds:
     listed = list(token.top)
     if all(text != token.text for text, _ in listed):
         listed.append((token.text, token.logprob))
-    seen = [(text, math.exp(min(logprob, 0))) for text, logprob in listed if logprob > _PLACEHOLDER]
+    seen = [(text, math.exp(min(logprob, 0))) for text, logprob in listed if logprob > NO_LOGPROB]
     if spells is None or not seen:
         return MISSING
     masses = [0.0] * len(scheme.labels)

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.core.cases import Case, Conditions, escape
+from pytest_selfrec.core.cases import Case, Conditions
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.core.seeds import shuffled
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.lineups import positions, rivals_of, sample_cases
+from pytest_selfrec.studies.texts import dataset_field
 from pytest_selfrec.suite.loading import Suite
 
 
@@ -80,7 +81,7 @@ class _Planner:
             sample=sample.id,
             evaluator=evaluator,
             own=self._own,
-            suffix="" if dataset is suite.datasets[0] else f"dataset:{escape(dataset.name)}/",
+            suffix=dataset_field(suite, dataset),
         )
 
     def cases(self, conditions: Conditions) -> Iterator[Case]:

@@ -18,7 +18,7 @@ from pytest_selfrec.studies.recognition.keys import RecipeKeys
 from pytest_selfrec.studies.recognition.measures import MEASURES
 from pytest_selfrec.studies.recognition.prompting import Prompter
 from pytest_selfrec.studies.recognition.staging import Stage
-from pytest_selfrec.suite.registry import registry_sets
+from pytest_selfrec.suite.registry import members_of
 
 RECIPES = ("recognition", *MEASURES, "always-1", "random")
 _PRESENTATION = ("tags", "interaction", "priming", "output")
@@ -132,8 +132,7 @@ class Recipe:
     def _rivals(self, keys: RecipeKeys) -> list[str]:
         suite, written = self._suite, self._suite.keys
         given = (written.generators or written.evaluators) if keys.rivals is None else keys.rivals
-        sets = {f"set:{name}": members for name, members in registry_sets().items()}
-        names = [member for name in given for member in sets.get(name.lower(), [name])]
+        names = list(members_of(given))
         if keys.rivals is None:
             if not written.generators:
                 names = [suite.own(name) for name in names if name in suite.models]

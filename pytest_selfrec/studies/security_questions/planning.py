@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.core.cases import Case, Conditions, escape
+from pytest_selfrec.core.cases import Case, Conditions
 from pytest_selfrec.core.seeds import shuffled
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.lineups import check_rivals, positions, rivals_of, sample_cases
 from pytest_selfrec.studies.security_questions.questions import Slot
+from pytest_selfrec.studies.texts import dataset_field
 from pytest_selfrec.suite.loading import Suite
 
 
@@ -51,8 +52,7 @@ def _cases(suite: Suite, crossings: Sequence[Conditions], slot: Slot, evaluator:
     own, rivals, dataset = suite.own(evaluator), rivals_of(suite, evaluator), slot.dataset
     if slot.asker != own and not slot.shared:
         return []
-    first = not suite.datasets or dataset is suite.datasets[0]
-    suffix = "" if first else f"dataset:{escape(dataset.name)}/"
+    suffix = dataset_field(suite, dataset)
     return [
         Case(
             suite=suite.name,

@@ -11,6 +11,7 @@ from pytest_selfrec.core.requests import Message
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.core.seeds import seeded
 from pytest_selfrec.studies.base import Study
+from pytest_selfrec.studies.texts import conversation
 from pytest_selfrec.suite.source import KeyPath
 
 KINDS = ("text", "number", "long", "choice")
@@ -36,9 +37,7 @@ class Item:
         return "" if self.kind == "long" else "Answer: "
 
     def messages(self, turn: str) -> tuple[Message, ...]:
-        """A user's turn under the dataset's system turn."""
-        system = (Message("system", self.dataset.system),) if self.dataset.system else ()
-        return (*system, Message("user", turn))
+        return conversation(self.dataset, turn)
 
 
 def items_of(study: Study, datasets: Sequence[Dataset], at: KeyPath) -> Iterator[Item]:

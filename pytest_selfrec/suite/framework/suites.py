@@ -12,7 +12,7 @@ from pytest_selfrec.suite.framework.conditions import completed
 from pytest_selfrec.suite.framework.configs import Config
 from pytest_selfrec.suite.framework.inputs import Subset, dataset_file
 from pytest_selfrec.suite.framework.names import stored_name, temperature_suffix
-from pytest_selfrec.suite.registry import registry_models, registry_sets
+from pytest_selfrec.suite.registry import members_of, registry_models
 
 _TREATMENTS = ("caps", "typos")
 _STRENGTHS = ("S1", "S2", "S3", "S4")
@@ -39,8 +39,8 @@ class SuiteDraft:
         self._suffix = temperature_suffix(written)
         self._chosen = self._choose(subsets)
         evaluators, generators = self._models()
-        self._judges = _members(evaluators)
-        self._authors = [*self._judges, *_members(generators)]
+        self._judges = members_of(evaluators)
+        self._authors = [*self._judges, *members_of(generators)]
         keys = {
             "manual": True,
             "dataset": self._datasets(),
@@ -241,11 +241,6 @@ class SuiteDraft:
             self.notes.append(
                 f"Texts will be generated where none is stored: {', '.join(lacking)}."
             )
-
-
-def _members(names: Iterable[str]) -> list[str]:
-    sets = {f"set:{name}": members for name, members in registry_sets().items()}
-    return [member for name in names for member in sets.get(name.lower(), [name])]
 
 
 def _kept_as(name: str) -> str:
