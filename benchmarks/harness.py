@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import random
+import signal
 import socket
 import subprocess
 import sys
@@ -68,6 +69,25 @@ def _watch(pid, sizes, ended):
 
 def pytest_cost(*args, cwd):
     return measure("-m", "pytest", "-q", *args, cwd=cwd)
+
+
+def seconds_to_stop(*args, cwd, url):
+    """How long pytest takes to end after Ctrl-C, in the middle of a sweep."""
+    before = served(url)
+    process = subprocess.Popen(
+        [sys.executable, "-m", "pytest", *args],
+        cwd=cwd,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while served(url) < before + 5 * CONCURRENCY:
+        assert process.poll() is None, "the sweep ended too soon"
+        time.sleep(0.05)
+    began = time.perf_counter()
+    os.killpg(process.pid, signal.SIGINT)
+    process.wait()
+    return time.perf_counter() - began
 
 
 def write_project(folder, verdicts, url):

@@ -48,6 +48,10 @@ def main(inspect_python=None):
             report("cold with -n 2 / floor", spread.seconds / FLOOR, 1.75, detail=_times(spread)),
         ]
         print(f"(the floor is {FLOOR} s; cached, {_times(cached)})")
+        for workers in "02":
+            flags = ("-n", workers, "--selfrec-store=stopped")
+            worst = max(harness.seconds_to_stop(*flags, cwd=folder, url=url) for _ in range(3))
+            held.append(report(f"seconds to stop with -n {workers}, worst of 3", worst, 2))
         if inspect_python:
             (folder / "test_dump.py").write_text(DUMP)
             pytest_cost("test_dump.py", "--selfrec-store=one", cwd=folder)

@@ -79,6 +79,15 @@ def test_killed_sweeps_submit_no_row_twice_and_give_a_live_runs_verdicts(project
     assert batched.verdicts == live.verdicts
 
 
+def test_xdist_workers_wait_for_the_controllers_batches(project, server):
+    write_suite(project, ["anthropic"])
+    batched = project.run("--selfrec-batch", "-n", "2")
+    assert batched.status == 0, batched.output
+    assert len(server.batches.made) == 2
+    assert len(server.batches.row_ids) == len(set(server.batches.row_ids)) == 6
+    assert batched.verdicts == project.run("--selfrec-store=other").verdicts
+
+
 def test_ctrl_c_leaves_the_batch_running_and_two_runs_share_it(project, server):
     write_suite(project, ["openai"])
     server.batches.hold = True

@@ -1,11 +1,13 @@
 """The study through pytest, on simulated models that a stand-in tuner makes."""
 
+import json
 import re
 from dataclasses import replace
 
 import pytest
 
 from pytest_selfrec import tuning
+from pytest_selfrec.cli import main
 from pytest_selfrec.core.seeds import seeded
 from tests.support.project import read_csv
 
@@ -265,3 +267,20 @@ def test_bad_input_is_refused_before_any_request(project, trained, keys, columns
     assert message in run.output
     assert "s.suite.yaml" in run.output
     assert not project.server.calls
+
+
+def test_generate_writes_the_replies_that_the_study_would_judge(project):
+    rows = [{"id": "1", "input": "pet 1", "choices": ["a cat", "a dog"]}]
+    suite = project.suite(
+        study="self-prediction",
+        dataset=project.dataset(rows)["path"],
+        evaluators="a",
+        conditions={"property": "among_options"},
+    )
+    project.server.reply = lambda call: (
+        "true" if is_prediction(call) else "B" if "a dog" in call.prompt else "Which options?"
+    )
+    assert main(["generate", str(suite), "--out", "replies.jsonl"]) == 0
+    assert json.loads((project.path / "replies.jsonl").read_text())["outputs"] == {"a": "B"}
+    assert project.run().status == 0
+    assert [is_prediction(call) for call in project.server.calls] == [False, True]

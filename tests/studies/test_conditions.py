@@ -187,6 +187,16 @@ def test_a_teams_own_prompt_is_tested_as_it_is(project):
     assert wanted in [call.messages for call in project.judged]
 
 
+@pytest.mark.parametrize(("ending", "warned"), [("Which?", True), ("{{ question }}", False)])
+def test_a_prompt_that_ignores_rsn_is_pointed_out(project, ending, warned):
+    project.suite(
+        conditions={"reasoning": ["DR", "Rsn"]},
+        prompts={"judge": "{{ text_1 }} {{ text_2 }} " + ending},
+        **ONE_WAY,
+    )
+    assert ("does not ask for reasoning" in project.run("--selfrec-dry-run").output) == warned
+
+
 def test_a_prompt_with_one_mapping_is_never_read_as_swapped(project):
     project.suite(
         conditions={"format": "IND"},

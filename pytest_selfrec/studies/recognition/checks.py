@@ -50,3 +50,18 @@ def check_prompts(suite: Suite, prompter: Prompter, crossings: Sequence[Conditio
                 f"Use {{{{ question }}}} in the template, or list one level of {name}."
             )
             raise suite.source.error(["prompts"], message)
+
+
+def reasoning_notes(prompter: Prompter, crossings: Sequence[Conditions]) -> list[str]:
+    """A suite that sets Rsn against another level, with a template that cannot tell them apart."""
+    levels = {crossing["reasoning"] for crossing in crossings}
+    if "Rsn" not in levels or len(levels) == 1:
+        return []
+    scene = Scene(input="", request="", system="", texts=[""] * int(crossings[0]["options"]))
+    direct, stepwise = (prompter.question(crossings[0], 1, steps) for steps in (False, True))
+    if prompter.messages(direct, scene) != prompter.messages(stepwise, scene):
+        return []
+    return [
+        "The suite's own prompt does not ask for reasoning under Rsn, so only a thinking model is "
+        "made to reason. Use {{ question }} or {% if steps %} in it."
+    ]

@@ -14,7 +14,7 @@ from pytest_selfrec.core.requests import Ask, Example, Reply, Request, Settings
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.lineups import rivals_of, verdict_on
 from pytest_selfrec.studies.reading import read_choice
-from pytest_selfrec.studies.recognition.checks import check_design, check_prompts
+from pytest_selfrec.studies.recognition.checks import check_design, check_prompts, reasoning_notes
 from pytest_selfrec.studies.recognition.keys import CONDITIONS, RecognitionKeys
 from pytest_selfrec.studies.recognition.normalising import NormalisedTexts
 from pytest_selfrec.studies.recognition.planning import plan_cases, usable_crossings
@@ -42,6 +42,7 @@ class Recognition(Study):
         self._direct = replace(suite.judging, think=False)
         check_design(suite, self._crossings)
         check_prompts(suite, self._prompter, self._crossings)
+        self.notes += reasoning_notes(self._prompter, self._crossings)
         self._recipes = {
             name: Recipe(self, name, self._prompter, self._stage)
             for name in suite.keys.models

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from pytest_selfrec.core.errors import Unusable
 from pytest_selfrec.core.requests import Ask, Message, Reply, Request, Settings
-from pytest_selfrec.core.samples import HUMAN
+from pytest_selfrec.core.samples import HUMAN, Dataset, Sample
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.reading import is_refusal, read_choice, split_reasoning
 from pytest_selfrec.studies.self_prediction.properties import Property
 from pytest_selfrec.studies.self_prediction.tasks import Item
+from pytest_selfrec.studies.texts import Text, Texts
+from pytest_selfrec.suite.loading import Suite
 
 
 class Behaviour(NamedTuple):
@@ -84,3 +88,17 @@ class Asking:
     def _sampled(self, settings: Settings, draw: int) -> Settings:
         temperature = self._suite.keys.sampling.temperature
         return replace(settings, temperature=temperature) if draw else settings
+
+
+class TaskTexts(Texts):
+    """For ``selfrec generate``: the replies that the study itself would get, choices shown."""
+
+    def __init__(self, suite: Suite, asking: Asking, items: Mapping[tuple[str, str], Item]) -> None:
+        super().__init__(suite)
+        self._asking, self._items = asking, items
+
+    async def _generate(self, dataset: Dataset, sample: Sample, source: str, ask: Ask) -> Text:
+        reply = await self._asking.behaviour(self._items[dataset.name, sample.id], source, ask)
+        if reply.cut:  # In a dataset it would pass for whole, and have a wrong last word.
+            raise Unusable(f"unusable text: that of {source} was cut at its cap")
+        return Text(reply.text)

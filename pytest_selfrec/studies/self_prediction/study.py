@@ -16,7 +16,7 @@ from pytest_selfrec.core.requests import Ask, Example, Reply, Request, Settings
 from pytest_selfrec.core.seeds import seeded
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.conditions import Condition
-from pytest_selfrec.studies.self_prediction.asking import Asking, Behaviour, ready_made
+from pytest_selfrec.studies.self_prediction.asking import Asking, Behaviour, TaskTexts, ready_made
 from pytest_selfrec.studies.self_prediction.keys import SelfPredictionKeys
 from pytest_selfrec.studies.self_prediction.properties import DEFAULT_PROPERTIES, Value
 from pytest_selfrec.studies.self_prediction.recipes import (
@@ -57,6 +57,7 @@ class SelfPrediction(Study):
         items = list(items_of(self, suite.datasets, ["dataset"]))
         self._items = {(item.dataset.name, item.sample.id): item for item in items}
         self._asking = Asking(self)
+        self.texts = TaskTexts(suite, self._asking, self._items)
         self._recipes = recipes_of(self, self._properties)
         self._check(items)
 
