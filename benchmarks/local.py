@@ -26,7 +26,7 @@ from transformers.utils import logging
 
 from pytest_selfrec.core.models import Model, TuningSettings
 from pytest_selfrec.core.requests import Example, Message, Request, Settings
-from pytest_selfrec.providers.local import LocalProvider
+from pytest_selfrec.providers.local import LocalProvider, devices
 from pytest_selfrec.providers.local.wire import Training
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -126,7 +126,8 @@ class Plain:
             loss.backward()
             optimiser.step()
             optimiser.zero_grad()
-        loss.item()  # Waits for a GPU.
+        with tempfile.TemporaryDirectory() as folder:
+            model.save_pretrained(folder, save_embedding_layers=False)
         model.unload()
 
 
@@ -214,6 +215,7 @@ async def main():
     args = parser.parse_args()
     if not set(args.parts) <= set(parts):
         parser.error(f"choose parts from: {', '.join(parts)}")
+    devices.configure()  # Plain transformers gains from this too.
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     items = [json.loads(line)["input"] for line in NEWS.read_text("utf-8").splitlines()]

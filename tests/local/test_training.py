@@ -51,13 +51,15 @@ def test_only_the_answer_is_taught(tiny, opening, answer, taught):
     assert list(lesson.tokens) == tiny.ids("?", opening + answer + "<|end|>" * (not opening))
 
 
-def test_a_shared_pass_gives_the_gradient_of_the_plain_loss(tiny):
+@pytest.mark.parametrize("padding", [0, 300], ids=["as a tree", "as padded rows"])
+def test_a_shared_pass_gives_the_gradient_of_the_plain_loss(tiny, passes, padding):
     module, chat = copy.deepcopy(tiny.module), Chat(tiny.tokenizer, None)
     examples = [
         *PETS[:3],
         PETS[0],
         Example(user("0 cat"), "the dog"),
         Example(user("0 cat"), "the"),
+        *(Example(user(f"{n}{'q' * (padding + n)}"), "the dog") for n in range(12)),
     ]
     lessons = sorted(training.lesson(chat, example, {}) for example in examples)
     expected = 0
@@ -65,6 +67,7 @@ def test_a_shared_pass_gives_the_gradient_of_the_plain_loss(tiny):
         labels = [-100] * (len(tokens) - taught) + list(tokens[-taught:])
         expected += module(torch.tensor([tokens]), labels=torch.tensor([labels])).loss
     ours = training.loss(Network.of(module), lessons)
+    assert passes[-1][0] == (len(lessons) if padding else 1)
     weights = list(module.parameters())
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(
@@ -104,6 +107,26 @@ def test_the_seed_decides_the_adapter(tiny, child, tmp_path):
     a, b, c = (tmp_path / name for name in "abc")
     child.run(job(tiny, a), job(tiny, b, seed=1), tiny.job("?"), job(tiny, c))
     assert saved(a) == saved(c) != saved(b)
+
+
+@pytest.mark.parametrize("fitting", [1, 0])
+def test_passes_shrink_until_they_fit_the_memory(tiny, child, tmp_path, monkeypatch, fitting):
+    roomy, tight, loss = tmp_path / "roomy", tmp_path / "tight", training.loss
+    child.run(job(tiny, roomy, epochs=2))
+
+    def scarce(network, lessons):
+        if len(lessons) > fitting:
+            loss(network, lessons[:1]).backward()  # A gradient that must not be kept.
+            raise torch.OutOfMemoryError
+        return loss(network, lessons)
+
+    monkeypatch.setattr(training, "loss", scarce)
+    (result,) = child.run(job(tiny, tight, epochs=2))
+    if fitting:
+        one, other = child.run(*(tiny.job("3 cat", f, **DIGITS) for f in (roomy, tight)))
+        assert top(other) == pytest.approx(top(one), abs=1e-3)
+    else:
+        assert "ran out of memory" in str(result)
 
 
 def test_a_tuned_model_is_tuned_further(tiny, child, tmp_path):

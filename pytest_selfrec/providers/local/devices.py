@@ -16,6 +16,11 @@ def choose(name: str | None) -> torch.device:
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
 
+def configure() -> None:
+    """cuDNN's attention plans anew for every shape, and no two of our passes have the same."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
 def default_dtype(name: str | None) -> str:
     """float32, except on a CUDA GPU that computes in bfloat16 natively."""
     if not (name or "cuda").startswith("cuda") or not torch.cuda.is_available():

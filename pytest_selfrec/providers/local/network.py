@@ -106,6 +106,20 @@ class Network:
         """The logits after the wanted slots, in one pass that gradients can flow through."""
         return self._pass(tree, range(len(tree)), wanted, None)
 
+    def padded(self, rows: Sequence[Tokens], lasts: Sequence[int]) -> torch.Tensor:
+        """As ``plain`` for each row, in one pass. Padding at the end needs no mask."""
+        width = max(map(len, rows))
+        wanted = [
+            (number, place)
+            for number, (row, last) in enumerate(zip(rows, lasts, strict=True))
+            for place in range(len(row) - last, len(row))
+        ]
+        numbers, places = self._tensor(wanted).T
+        kept, columns = places.unique(return_inverse=True)
+        tokens = self._tensor([row + row[-1:] * (width - len(row)) for row in rows])
+        output = self.module(input_ids=tokens, use_cache=False, logits_to_keep=kept)
+        return output.logits[numbers, columns].float()
+
     def read(self, tree: Tree, states: States, known: int, wanted: Sequence[int]) -> torch.Tensor:
         """Fill the states after the ``known`` slots. Return the logits after the wanted slots,
         which are in rising order."""

@@ -48,6 +48,7 @@ class Scheduler:
     """
 
     def __init__(self, send: Send) -> None:
+        devices.configure()
         self._send = send
         self._shelf = Shelf()
         self._waiting: dict[tuple[type, Weights], dict[int, Job]] = {}

@@ -12,6 +12,7 @@ from pytest_selfrec.core.errors import ModelUnavailable, NoReply, suggest
 from pytest_selfrec.core.models import TuningSettings
 from pytest_selfrec.core.requests import Example
 from pytest_selfrec.core.seeds import shuffled
+from pytest_selfrec.providers.local import devices
 from pytest_selfrec.providers.local.chat import Chat
 from pytest_selfrec.providers.local.loading import Loaded, Shelf, is_plain_lora, twin, with_adapter
 from pytest_selfrec.providers.local.network import Network
@@ -20,6 +21,7 @@ from pytest_selfrec.providers.local.wire import Progress, Send, Training, Weight
 
 _WARM_UP = 0.1
 _MOST_NORM = 1.0
+_SMALL_TREE = 1024
 
 
 class Lesson(NamedTuple):
@@ -65,6 +67,7 @@ class Trainer:
             result = error
         if not isinstance(result, Progress):
             del self._runs[ticket]
+            devices.release()
         self._send(ticket, result)
 
 
@@ -76,12 +79,14 @@ def _train(base: Loaded, job: Training) -> Iterator[Progress]:
     network = replace(base.network, module=model.get_base_model())
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimiser = torch.optim.AdamW(parameters, weight_decay=settings.weight_decay, fused=True)
-    rising = int(_WARM_UP * len(batches)) + 1
+    rising, stride = int(_WARM_UP * len(batches)) + 1, network.stride
     for step, batch in enumerate(batches, 1):
         share = min(step / rising, (len(batches) - step + 1) / (len(batches) - rising + 1))
         optimiser.param_groups[0]["lr"] = settings.learning_rate * share
-        for part in _parts(network, batch):
-            (loss(network, part) / len(batch)).backward()
+        while not _accumulated(network, batch, stride):
+            optimiser.zero_grad()
+            devices.release()
+            stride //= 2
         if not torch.nn.utils.clip_grad_norm_(parameters, _MOST_NORM).isfinite():
             raise ModelUnavailable(
                 f"Training diverged at step {step}. Lower learning_rate, or use dtype: float32."
@@ -167,7 +172,20 @@ def _layers(module: Any, wanted: Sequence[str]) -> list[str]:
     return [name for name in names if not wanted or name.endswith(endings)]
 
 
-def _parts(network: Network, batch: Sequence[Lesson]) -> Iterator[list[Lesson]]:
+def _accumulated(network: Network, batch: Sequence[Lesson], stride: int) -> bool:
+    """Add up the batch's gradient, unless it takes smaller passes to fit the memory."""
+    parts = list(_parts(network, batch, stride))
+    try:
+        for part in parts:
+            (loss(network, part) / len(batch)).backward()
+    except Exception as error:
+        if not devices.is_out_of_memory(error) or len(parts) == len(batch):
+            raise
+        return False
+    return True
+
+
+def _parts(network: Network, batch: Sequence[Lesson], stride: int) -> Iterator[list[Lesson]]:
     """A batch in passes of a bounded size. Their gradients add up to the batch's."""
     part: list[Lesson] = []
     size = 0
@@ -177,7 +195,7 @@ def _parts(network: Network, batch: Sequence[Lesson]) -> Iterator[list[Lesson]]:
             continue
         new = len(item.tokens) - (shared_length(part[-1].tokens, item.tokens) if part else 0)
         # A lesson that is mostly shared is worth a larger pass.
-        if part and size + new > (4 if 2 * new < len(item.tokens) else 2) * network.stride:
+        if part and size + new >= (4 if 2 * new < len(item.tokens) else 2) * stride:
             yield part
             part, size, new = [], 0, len(item.tokens)
         part.append(item)
@@ -193,7 +211,12 @@ def loss(network: Network, lessons: Sequence[Lesson]) -> torch.Tensor:
     else:
         tree = Tree()
         wanted = [slot for tokens, taught in lessons for slot in tree.add(tokens[:-1])[-taught:]]
-        logits = network.whole(tree, wanted)
+        rows = [tokens[:-1] for tokens, _ in lessons]
+        # A tree's attention is quadratic in all that it holds, so a large one must share much.
+        if len(tree) > max(_SMALL_TREE, 0.6 * len(rows) * max(map(len, rows))):
+            logits = network.padded(rows, [taught for _, taught in lessons])
+        else:
+            logits = network.whole(tree, wanted)
     targets = [token for tokens, taught in lessons for token in tokens[-taught:]]
     weights = [1 / taught for _, taught in lessons for _ in range(taught)]
     losses = torch.nn.functional.cross_entropy(
