@@ -1,5 +1,6 @@
 """100,000 stored verdicts against as many empty tests, and the plugin's cost when it is idle."""
 
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +16,7 @@ def test_empty(number):
     pass
 """
 WITHOUT_US = ("-p", "no:selfrec")
+IDLE_PAIRS = 100
 
 
 def stored_sweep(folder, verdicts):
@@ -33,12 +35,24 @@ def empty_project(folder, count):
     return folder
 
 
+def idle_milliseconds(folder):
+    """What the plugin adds to a run, and the 95% margin of that.
+
+    Equal runs can differ by more than the limit, so it takes many pairs, with each side first in
+    half of them.
+    """
+    sides, added = [(), WITHOUT_US], []
+    for _ in range(IDLE_PAIRS):
+        sides.reverse()
+        seconds = {side: pytest_cost(*side, cwd=folder).seconds for side in sides}
+        added.append((seconds[()] - seconds[WITHOUT_US]) * 1000)
+    return statistics.mean(added), 2 * statistics.stdev(added) / IDLE_PAIRS**0.5
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
-        idle = empty_project(root / "idle", 1)
-        runs = [[pytest_cost(*a, cwd=idle).seconds for a in ((), WITHOUT_US)] for _ in range(15)]
-        with_us, without = map(min, zip(*runs, strict=True))
+        idle, margin = idle_milliseconds(empty_project(root / "idle", 1))
         small = stored_sweep(root / "small", 10_000)
         large = stored_sweep(root / "large", 100_000)
         empty = pytest_cost(*WITHOUT_US, cwd=empty_project(root / "empty", 100_000))
@@ -46,7 +60,7 @@ def main():
     sizes = f"{large.megabytes:.0f} MB against {empty.megabytes:.0f} MB"
     growth = f"10,000 take {small.seconds:.1f} s"
     held = [
-        report("milliseconds added to a project with no suite", (with_us - without) * 1000, 50),
+        report("milliseconds added to a project with no suite", idle, 50, detail=f"± {margin:.0f}"),
         report(
             "100,000 stored / empty tests, time", large.seconds / empty.seconds, 2, detail=times
         ),
