@@ -69,6 +69,8 @@ class Model:
     device: str | None = None
     adapter: str | None = None
     """The absolute path of a LoRA adapter to load over a local model."""
+    training_key: str | None = None
+    """What ``adapter`` was made from, where we trained it. Its bytes vary with the machine."""
     thinking: bool = False
     """Whether it reasons natively unless a request says otherwise."""
     reasoning_effort: str | None = None

@@ -44,6 +44,7 @@ class LocalTuner:
             job.model,
             tuning=None,
             adapter=str(adapter),
+            training_key=job.key,
             revision=weights.revision,
             dtype=weights.dtype,
         )

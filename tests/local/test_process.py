@@ -109,6 +109,32 @@ async def test_one_quiet_child_serves_and_trains_for_all(tiny, model, tmp_path, 
     assert capfd.readouterr() == ("", "")
 
 
+async def test_a_tuned_model_samples_alike_however_its_training_was_rounded(model, tmp_path):
+    async def samples(key, rounding):
+        job = TuningJob(
+            model=replace(model, name="tuned"),
+            base=model,
+            examples=[Example(user("cat"), "the dog")],
+            settings=TuningSettings(learning_rate=0.001 * (1 + rounding)),
+            key=key,
+            folder=tmp_path / f"{key}-{rounding}",
+            progress=lambda done, total: None,
+        )
+        provider = LocalProvider((await tuner_for(model).train(job))[0])
+        hot = Settings(max_tokens=8, temperature=1.0)
+        replies = [await ask(provider, "cat", settings=hot, repeat=n) for n in (1, 2, 3)]
+        adapter = (await provider.pin(offline=False))["adapter"]
+        await provider.close()
+        return adapter, [reply.text for reply in replies]
+
+    keeper = LocalProvider(model)
+    await ask(keeper, "cat", options=("1", "2"))  # So that one child serves all three.
+    here, there, other = [await samples(*each) for each in [("a", 0), ("a", 1e-5), ("b", 0)]]
+    await keeper.close()
+    assert here[0] != there[0]
+    assert here[1] == there[1] != other[1]
+
+
 async def test_closing_kills_a_busy_child_and_ends_its_requests(model):
     provider = LocalProvider(model)
     request = asyncio.ensure_future(ask(provider, "cat"))

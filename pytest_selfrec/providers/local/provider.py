@@ -47,9 +47,8 @@ class LocalProvider(Provider):
     def _completion(self, request: Request, weights: Weights) -> Completion:
         settings = request.settings
         # Models that drew the same noise would write more alike than independent samples do.
-        seed = digest(
-            settings.seed, request.messages, request.repeat, weights.revision, weights.content
-        )
+        which = self.model.training_key or weights.content
+        seed = digest(settings.seed, request.messages, request.repeat, weights.revision, which)
         return Completion(
             weights=weights,
             messages=request.messages,
