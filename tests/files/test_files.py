@@ -45,7 +45,11 @@ def test_a_character_may_span_two_chunks(file):
         (b"PK\x03\x04rest", "a spreadsheet"),
         (b"\x89PNG\r\n\x1a\n\0\0", "not text"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (gzip.compress(b"abc" * 100)[:-6], "cut short"),
+        (gzip.compress(b"abc" * 100, mtime=0)[:-6], "cut short"),
+    ],
+    ids=[
+        *("mixed", "cyrillic", "japanese", "mac-roman", "bad-utf-8", "cut-utf-16"),
+        *("zip", "picture", "lfs-pointer", "cut-gzip"),
     ],
 )
 def test_what_would_be_misread_is_refused(file, data, message):
