@@ -17,7 +17,7 @@ from pytest_selfrec.core.text import in_columns, one_line, plural
 from pytest_selfrec.engine.batch_job import BatchJob
 from pytest_selfrec.engine.batch_ledger import Entry, Ledger
 from pytest_selfrec.engine.claims import Claims
-from pytest_selfrec.engine.lane import provider_for
+from pytest_selfrec.engine.dispatcher import provider_for
 from pytest_selfrec.engine.store import FILE_NAME, Store
 from pytest_selfrec.providers.base import BatchApi
 from pytest_selfrec.suite.env import load_env

@@ -21,12 +21,12 @@ from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import check_folder
 from pytest_selfrec.core.project import has_pytest_config
 from pytest_selfrec.core.text import one_line, plural, visible
+from pytest_selfrec.importers.framework.configs import Config
+from pytest_selfrec.importers.framework.finding import find
+from pytest_selfrec.importers.framework.inputs import Subset, read_subset
+from pytest_selfrec.importers.framework.results import COLUMNS, Experiment, Log, read_log
+from pytest_selfrec.importers.framework.suites import SuiteDraft, Swaps
 from pytest_selfrec.report.writer import VERDICTS, VerdictWriter
-from pytest_selfrec.suite.framework.configs import Config
-from pytest_selfrec.suite.framework.finding import find
-from pytest_selfrec.suite.framework.inputs import Subset, read_subset
-from pytest_selfrec.suite.framework.results import COLUMNS, Experiment, Log, read_log
-from pytest_selfrec.suite.framework.suites import SuiteDraft, Swaps
 from pytest_selfrec.suite.yamlfile import dump_yaml
 
 F = TypeVar("F")

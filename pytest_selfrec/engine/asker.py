@@ -90,22 +90,22 @@ class Asker:
             return await self._forecast(request, key)
         if self._refusal and key not in engine.calls:
             raise self._refusal.with_traceback(None)
-        lane = engine.lane(await self._served(model) if model.tuning else model)
+        dispatcher = engine.dispatcher(await self._served(model) if model.tuning else model)
         if self._batches:
-            await self._batches.intercept(lane, request, key, identity)
-        return await engine.calls.run(key, lambda: engine.fetch(lane, request, key, identity))
+            await self._batches.intercept(dispatcher, request, key, identity)
+        return await engine.calls.run(key, lambda: engine.fetch(dispatcher, request, key, identity))
 
     async def _forecast(self, request: Request, key: str) -> Reply:
         engine, model = self._engine, request.model
-        lane = engine.lane(model)
+        dispatcher = engine.dispatcher(model)
         if engine.is_new(key):
-            batch = engine.options.batch and lane.provider.batches() is not None
-            forecast(lane, request, engine.account(model), batch=batch)
+            batch = engine.options.batch and dispatcher.provider.batches() is not None
+            forecast(dispatcher, request, engine.account(model), batch=batch)
             tuned = model
             while tuned.tuning:
                 training.forecast_training(engine, self._job(tuned, tuned.tuning.base))
                 tuned = tuned.tuning.base
-        return stand_in(lane, request, key)
+        return stand_in(dispatcher, request, key)
 
     async def _resolve(self, model: Model) -> _Resolved:
         resolved = await self.once(f"the model {model.name}", lambda: self._identify(model))
@@ -114,7 +114,7 @@ class Asker:
 
     async def _identify(self, model: Model) -> _Resolved:
         engine = self._engine
-        provider = engine.lane(model).provider
+        provider = engine.dispatcher(model).provider
         if model.tuning is None:
             resolved = _Resolved(
                 await pinning.identities(engine, model, self._replay), provider.remote

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from pytest_selfrec.core.errors import NoReply
 from pytest_selfrec.core.models import Model
+from pytest_selfrec.engine.dispatcher import Dispatcher
 from pytest_selfrec.engine.encoding import to_json
-from pytest_selfrec.engine.lane import Lane
 from pytest_selfrec.engine.store import Store
 from pytest_selfrec.providers.base import BatchApi
 
@@ -22,8 +22,8 @@ class Route(NamedTuple):
     """What the rows of one batch have in common."""
 
     model: Model
-    """The model as the suite names it. For a tuned one, the lane's is the one that answers."""
-    lane: Lane
+    """The model as the suite names it. For a tuned one, the dispatcher's is the one that answers."""
+    dispatcher: Dispatcher
     api: BatchApi
     identity: str
     endpoint: str | None = None

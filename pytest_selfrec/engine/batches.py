@@ -20,8 +20,8 @@ from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.engine.batch_job import BatchJob, Outcomes
 from pytest_selfrec.engine.batch_ledger import Entry, Ledger
 from pytest_selfrec.engine.batch_spool import Route, Spool, Waiting, split
+from pytest_selfrec.engine.dispatcher import Dispatcher
 from pytest_selfrec.engine.engine import Engine
-from pytest_selfrec.engine.lane import Lane
 from pytest_selfrec.providers.base import BatchApi
 from pytest_selfrec.providers.failures import scrub
 
@@ -45,13 +45,13 @@ class Batches:
         self._ledger = Ledger(engine.store)
         self._spool = Spool(engine.store)
         self._inherited = self._ledger.open_entries() if engine.options.sends else []
-        self._apis: dict[Lane, BatchApi | None] = {}
+        self._apis: dict[Dispatcher, BatchApi | None] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
         self._open: set[str] = set()
         self._collected = 0
         self._failures: dict[str, NoReply] = {}
         self._resends: Counter[str] = Counter()
-        self._queue_limits: dict[Lane, int] = {}
+        self._queue_limits: dict[Dispatcher, int] = {}
         """The most rows at once, for the models whose batch queue has proved too short."""
         # One at a time, so that memory holds one batch, and a crash can lose at most one id.
         self._submitting = asyncio.Lock()
@@ -65,27 +65,29 @@ class Batches:
             "run waits for those that it needs; 'selfrec batches' lists and cancels them."
         ]
 
-    async def intercept(self, lane: Lane, request: Request, key: str, identity: str) -> None:
+    async def intercept(
+        self, dispatcher: Dispatcher, request: Request, key: str, identity: str
+    ) -> None:
         """Raise ``Deferred`` for a request that is to wait, or return to let it go live."""
         engine = self._engine
         if not (engine.options.batch or self._inherited) or key in engine.calls:
             return
-        if lane not in self._apis:
-            self._apis[lane] = lane.provider.batches()
-        if (api := self._apis[lane]) is None or lane.missing_key:
+        if dispatcher not in self._apis:
+            self._apis[dispatcher] = dispatcher.provider.batches()
+        if (api := self._apis[dispatcher]) is None or dispatcher.missing_key:
             return
         if failure := self._failures.get(key):
             raise failure.with_traceback(None)
-        route = Route(request.model, lane, api, identity)
+        route = Route(request.model, dispatcher, api, identity)
         if entry := self._ledger.holder_of(key):
             self._reattach(route, entry)
         elif not engine.options.batch:
             return
-        elif obstacle := lane.obstacle():
+        elif obstacle := dispatcher.obstacle():
             raise obstacle.with_traceback(None)
         elif key not in self._spool.waiting:
-            lane.require_price()
-            worst = lane.worst(request, batch=True) or 0.0
+            dispatcher.require_price()
+            worst = dispatcher.worst(request, batch=True) or 0.0
             self._spool.add(key, route, worst, api.row(key, request))
         raise Deferred
 
@@ -119,18 +121,18 @@ class Batches:
         """Take from the spool, in order, the rows whose worst case fits the budget."""
         budget, waiting = self._engine.budget, self._spool.waiting
         taken: list[Waiting] = []
-        counts: Counter[Lane] = Counter()
+        counts: Counter[Dispatcher] = Counter()
         room = budget.limit - budget.spent
         if room < least_share * sum(row.worst for row in waiting.values()):
             budget.reached = True
         for row in list(waiting.values()):
-            lane = row.route.lane
-            if lane.obstacle():
+            dispatcher = row.route.dispatcher
+            if dispatcher.obstacle():
                 del waiting[row.key]
                 continue
-            if counts[lane] == self._queue_limits.get(lane):
+            if counts[dispatcher] == self._queue_limits.get(dispatcher):
                 continue
-            if lane.is_free:
+            if dispatcher.is_free:
                 budget.hold(0.0)
             elif not budget.try_reserve(row.worst):
                 if taken or self._running:
@@ -139,7 +141,7 @@ class Batches:
                     await budget.reserve(row.worst)
                 except BudgetReached:
                     break
-            counts[lane] += 1
+            counts[dispatcher] += 1
             taken.append(waiting.pop(row.key))
         return taken
 
@@ -151,7 +153,7 @@ class Batches:
     def _reattach(self, route: Route, entry: Entry) -> None:
         if entry.token in self._running:
             return
-        job = BatchJob(route.api, route.lane.model, self._ledger, entry)
+        job = BatchJob(route.api, route.dispatcher.model, self._ledger, entry)
         for worst in job.rows.values():
             self._engine.budget.hold(worst)
         self._open.add(entry.token)
@@ -198,12 +200,12 @@ class Batches:
     def _write_intent(self, token: str, rows: list[Waiting]) -> BatchJob | None:
         """Record the rows that no other run has answered or submitted meanwhile."""
         engine, ledger, route = self._engine, self._ledger, rows[0].route
-        model, url = route.lane.model, route.lane.provider.url()
+        model, url = route.dispatcher.model, route.dispatcher.provider.url()
         ours = {}
         with ledger.transaction():
             for key, _, worst, _ in rows:
                 taken = ledger.holder_of(key) or engine.lookup(key, route.identity)
-                if taken or route.lane.stopped:
+                if taken or route.dispatcher.stopped:
                     engine.budget.settle(worst, 0.0)
                 else:
                     ours[key] = worst
@@ -221,7 +223,7 @@ class Batches:
         whole = outcomes.pop("", None)
         queue_is_full = isinstance(whole, TransientError) and whole.throttled and len(job.rows) > 1
         if queue_is_full:
-            self._queue_limits[route.lane] = len(job.rows) // 2
+            self._queue_limits[route.dispatcher] = len(job.rows) // 2
         for count, key in enumerate(list(job.rows), 1):
             outcome = outcomes.get(key) or whole or _MISSING
             self._settle(route, key, job.rows.pop(key), outcomes)
@@ -241,7 +243,7 @@ class Batches:
         cost: float | None = 0.0
         if isinstance(outcome, Reply):
             if not engine.lookup(key, route.identity):
-                cost = route.lane.cost(outcome.usage, batch=True)
+                cost = route.dispatcher.cost(outcome.usage, batch=True)
                 engine.keep(route.model, key, outcome, cost)
         elif (outcome is None and outcomes) or not getattr(outcome, "unbilled", True):
             cost = None
@@ -251,10 +253,10 @@ class Batches:
         """Leave the row to be sent in the next wave, unless that cannot help."""
         self._resends[key] += 1
         if isinstance(error, ModelUnavailable):
-            route.lane.stop(str(error))
+            route.dispatcher.stop(str(error))
         elif not isinstance(error, TransientError):
             self._fail(route, [key], str(error))
-        elif self._resends[key] > min(route.lane.model.retries, _MOST_RESENDS):
+        elif self._resends[key] > min(route.dispatcher.model.retries, _MOST_RESENDS):
             self._fail(route, [key], f"{error} Gave up; the next run asks again.")
 
     def _give_up(self, route: Route, job: BatchJob, error: NoReply) -> None:
@@ -265,7 +267,7 @@ class Batches:
             self._release(job, billed=True)
             return
         if isinstance(error, ModelUnavailable):
-            route.lane.stop(str(error))
+            route.dispatcher.stop(str(error))
         else:
             step = "No batch was made. Run again, or without --selfrec-batch."
             self._fail(route, list(job.rows), f"{error} {step}")

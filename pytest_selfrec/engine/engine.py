@@ -12,8 +12,8 @@ from pytest_selfrec.core.requests import Reply, Request
 from pytest_selfrec.engine.accounts import Account
 from pytest_selfrec.engine.budget import Budget
 from pytest_selfrec.engine.claims import Claims
+from pytest_selfrec.engine.dispatcher import Allowance, Dispatcher
 from pytest_selfrec.engine.encoding import Stored
-from pytest_selfrec.engine.lane import Allowance, Lane
 from pytest_selfrec.engine.replay import Replay
 from pytest_selfrec.engine.sharing import Shared
 from pytest_selfrec.engine.store import Store
@@ -53,14 +53,16 @@ class Engine:
         """For each identity being refreshed, the time before which its replies are stale."""
         self.recording: Replay | None = None
         self.halted: StoreError | None = None
-        self.lanes: dict[Model, Lane] = {}
+        self.dispatchers: dict[Model, Dispatcher] = {}
         self._allowances: dict[object, Allowance] = {}
         self._counted: set[int] = set()
 
-    def lane(self, model: Model) -> Lane:
-        if model not in self.lanes:
-            self.lanes[model] = Lane(model, self.budget, self._allowances, lambda: self.halted)
-        return self.lanes[model]
+    def dispatcher(self, model: Model) -> Dispatcher:
+        if model not in self.dispatchers:
+            self.dispatchers[model] = Dispatcher(
+                model, self.budget, self._allowances, lambda: self.halted
+            )
+        return self.dispatchers[model]
 
     def account(self, model: Model) -> Account:
         if model not in self.accounts:
@@ -85,7 +87,7 @@ class Engine:
         """Count a reply that was there already."""
         if self.is_new(key):
             account, usage = self._note(model, key, stored), stored.reply.usage
-            account.saved.add(usage, self.lane(model).cost(usage))
+            account.saved.add(usage, self.dispatcher(model).cost(usage))
         return stored.reply
 
     def keep(self, model: Model, key: str, reply: Reply, cost: float | None) -> Reply:
@@ -98,15 +100,17 @@ class Engine:
             self.halted = self.halted or error
         return reply
 
-    async def fetch(self, lane: Lane, request: Request, key: str, identity: str) -> Reply:
+    async def fetch(
+        self, dispatcher: Dispatcher, request: Request, key: str, identity: str
+    ) -> Reply:
         """Send a request, unless a run that shares the store is about to have its reply."""
         assert self.claims is not None
         await self.claims.wait_for(key)
         try:
             if stored := self.lookup(key, identity):
                 return self.reuse(request.model, key, stored)
-            reply = await lane.send(request)
-            return self.keep(request.model, key, reply, lane.cost(reply.usage))
+            reply = await dispatcher.send(request)
+            return self.keep(request.model, key, reply, dispatcher.cost(reply.usage))
         finally:
             self.claims.release(key)
 
@@ -117,7 +121,7 @@ class Engine:
                 self.store.end_refresh(identity)
 
     async def close(self) -> None:
-        await asyncio.gather(*(lane.close() for lane in self.lanes.values()))
+        await asyncio.gather(*(dispatcher.close() for dispatcher in self.dispatchers.values()))
         if self.claims:
             self.claims.close()
         self.store.close()

@@ -5,23 +5,23 @@ from __future__ import annotations
 from pytest_selfrec.core.requests import Reply, Request, Usage
 from pytest_selfrec.engine.accounts import Account
 from pytest_selfrec.engine.budget import likely_input_tokens, most_input_tokens
-from pytest_selfrec.engine.lane import Lane
+from pytest_selfrec.engine.dispatcher import Dispatcher
 
 _TOKENS_A_TEXT = 300
 _TOKENS_A_VERDICT = 4
 _TOKENS_A_TRACE = 1000
 
 
-def forecast(lane: Lane, request: Request, account: Account, *, batch: bool) -> None:
+def forecast(dispatcher: Dispatcher, request: Request, account: Account, *, batch: bool) -> None:
     """Add the request's expected and worst-case cost to its model's account."""
-    answer, trace = _likely_output(lane, request)
+    answer, trace = _likely_output(dispatcher, request)
     likely = Usage(likely_input_tokens(request), answer + trace)
-    account.spent.add(likely, lane.cost(likely, batch=batch))
-    most = Usage(most_input_tokens(request), lane.provider.output_cap(request))
-    account.worst.add(most, lane.worst(request, batch=batch))
+    account.spent.add(likely, dispatcher.cost(likely, batch=batch))
+    most = Usage(most_input_tokens(request), dispatcher.provider.output_cap(request))
+    account.worst.add(most, dispatcher.worst(request, batch=batch))
 
 
-def stand_in(lane: Lane, request: Request, key: str) -> Reply:
+def stand_in(dispatcher: Dispatcher, request: Request, key: str) -> Reply:
     """A reply that lets a study go on to the requests that depend on it.
 
     Its text is unique, so those requests stay distinct. It is sized so that they count it at
@@ -31,19 +31,19 @@ def stand_in(lane: Lane, request: Request, key: str) -> Reply:
         return Reply(text="", embedding=tuple(byte / 255 for byte in bytes.fromhex(key)))
     if request.options:
         return Reply(text=request.options[0])
-    answer, trace = _likely_output(lane, request)
+    answer, trace = _likely_output(dispatcher, request)
     text_cap = request.settings.max_tokens
-    trace_cap = lane.provider.output_cap(request) - text_cap if trace else 0
+    trace_cap = dispatcher.provider.output_cap(request) - text_cap if trace else 0
     return Reply(
         text=_filler(key, max(4 * answer, text_cap)),
         reasoning=_filler(key, max(4 * trace, trace_cap)) if trace else "",
     )
 
 
-def _likely_output(lane: Lane, request: Request) -> tuple[int, int]:
+def _likely_output(dispatcher: Dispatcher, request: Request) -> tuple[int, int]:
     cap = request.settings.max_tokens
     answer = min(cap, _TOKENS_A_VERDICT if request.options else _TOKENS_A_TEXT)
-    room = lane.provider.output_cap(request) - cap
+    room = dispatcher.provider.output_cap(request) - cap
     return answer, min(_TOKENS_A_TRACE, room)
 
 

@@ -17,11 +17,11 @@ async def identities(engine: Engine, model: Model, replay: Replay | None) -> tup
     A run that sends has exactly one. Others cannot ask a hub or a GPU for the revision and the
     dtype, so they try those of the replay file, and then those that the store last saw.
     """
-    lane, label, sends = engine.lane(model), _label(model), engine.options.sends
+    dispatcher, label, sends = engine.dispatcher(model), _label(model), engine.options.sends
     try:
-        known = dict(await lane.provider.pin(offline=not sends))
+        known = dict(await dispatcher.provider.pin(offline=not sends))
     except ModelUnavailable as error:
-        raise lane.stop(str(error)) from None
+        raise dispatcher.stop(str(error)) from None
     if sends:
         candidates = [known]
         if known:
@@ -32,7 +32,7 @@ async def identities(engine: Engine, model: Model, replay: Replay | None) -> tup
         recorded = [replay.pins.get(label) if replay else None, engine.store.pins(label)]
         candidates = [_combined(pins, known) for pins in recorded if pins] or [known]
     engine.account(model).pins = candidates[0]
-    url = lane.provider.url()
+    url = dispatcher.provider.url()
     return tuple(dict.fromkeys(model_identity(model, url, pins) for pins in candidates))
 
 

@@ -52,12 +52,12 @@ def forecast_training(engine: Engine, job: TuningJob) -> None:
 async def train(engine: Engine, job: TuningJob) -> Model:
     """Return the model that serves the job's result, training it unless that was done before."""
     assert engine.claims is not None
-    lane = engine.lane(job.model)
+    dispatcher = engine.dispatcher(job.model)
     await engine.claims.wait_for(job.key)
     try:
         return await _train_within_budget(engine, job)
     except ModelUnavailable as error:
-        raise lane.stop(str(error)) from None
+        raise dispatcher.stop(str(error)) from None
     except OSError as error:
         raise StoreError(
             f"Cannot write {job.folder}: {error.strerror}. Free some disk space and run again."

@@ -57,7 +57,7 @@ def forecast_lines(sweep: Sweep) -> list[str]:
             f"The budget is ${budget:g}. To cover the worst case, pass "
             f"--selfrec-budget {math.ceil(worst.usd)}."
         )
-    unset = (sweep.engine.lane(account.model).missing_key for account in accounts)
+    unset = (sweep.engine.dispatcher(account.model).missing_key for account in accounts)
     return lines + [f"{error}." for error in sorted({str(error) for error in unset if error})]
 
 

@@ -66,7 +66,9 @@ class SuiteRun:
         """If one of a case's models is out of reach, the others are not paid for their part."""
         engine, refusal = self._engine, None
         if engine.options.sends:
-            obstacles = (engine.lane(model).obstacle() for model in self.plan.study.models_of(case))
+            obstacles = (
+                engine.dispatcher(model).obstacle() for model in self.plan.study.models_of(case)
+            )
             refusal = next(filter(None, obstacles), None)
         key = str(refusal) if refusal else None
         if key not in self._askers:

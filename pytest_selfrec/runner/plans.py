@@ -16,7 +16,7 @@ from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.core.gates import Gate
 from pytest_selfrec.core.limits import MAX_CASES
 from pytest_selfrec.core.seeds import digest
-from pytest_selfrec.engine.lane import provider_for
+from pytest_selfrec.engine.dispatcher import provider_for
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.suite.env import load_env
 from pytest_selfrec.suite.loading import Overrides, Suite, load_suite

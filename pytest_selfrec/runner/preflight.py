@@ -32,7 +32,7 @@ def settings_in_use(run: SuiteRun) -> dict[Model, set[Settings]]:
 def check_prices(engine: Engine, plan: Plan, models: Iterable[Model]) -> None:
     for model in models:
         try:
-            engine.lane(model).require_price()
+            engine.dispatcher(model).require_price()
         except InputError as error:
             raise plan.suite.source.error(["models", model.name], str(error)) from None
 
@@ -45,9 +45,9 @@ def check_refresh(engine: Engine, plans: Sequence[Plan]) -> None:
 
 
 def warnings(engine: Engine, model: Model) -> list[str]:
-    lane, sentences = engine.lane(model), []
+    dispatcher, sentences = engine.dispatcher(model), []
     if model.retired and model.retired <= date.today().isoformat():
         sentences.append(f"its provider retired it on {model.retired}.")
-    if engine.options.batch and lane.provider.batches() is None:
+    if engine.options.batch and dispatcher.provider.batches() is None:
         sentences.append("it takes no batches, and runs live.")
     return sentences

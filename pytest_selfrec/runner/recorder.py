@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_selfrec.core.cases import Verdict
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.report.aside import Aside
+from pytest_selfrec.report.background import BackgroundBuilder
 from pytest_selfrec.report.build import Built, build_report
 from pytest_selfrec.report.writer import VERDICTS, VerdictWriter, write_manifest
 from pytest_selfrec.runner.options import RunOptions
@@ -33,7 +33,7 @@ class Recorder:
         _check_writable(self._named or self._reports)
         self._draft = Path(tempfile.mkdtemp(prefix="selfrec-"))
         self._writer: VerdictWriter | None = VerdictWriter(self._draft, columns)
-        self._aside: Aside | None = None
+        self._background: BackgroundBuilder | None = None
         self._expected = expected
         self.rows = 0
 
@@ -44,7 +44,7 @@ class Recorder:
             # Not sooner, or the report's imports would compete with those of the provider's SDK.
             if self.rows == 1 and self._expected >= _LONG_SWEEP:
                 with suppress(OSError):
-                    self._aside = Aside()
+                    self._background = BackgroundBuilder()
 
     @cached_property
     def table(self) -> pd.DataFrame | None:
@@ -61,13 +61,13 @@ class Recorder:
         for path in self._draft.iterdir():
             shutil.move(path, folder / path.name)
         write_manifest(folder, manifest)
-        if self._aside:
-            return folder, self._aside.build(folder)
+        if self._background:
+            return folder, self._background.build(folder)
         return folder, build_report(folder, self.__dict__.get("table"))
 
     def discard(self) -> None:
-        if self._aside:
-            self._aside.close()
+        if self._background:
+            self._background.close()
         shutil.rmtree(self._draft, ignore_errors=True)
 
     def _close(self) -> None:

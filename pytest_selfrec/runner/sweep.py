@@ -78,7 +78,7 @@ class Sweep:
 
     def unsupported(self, model: Model) -> list[str]:
         """The settings that the model cannot take, with those that its server has refused."""
-        provider = self.engine.lane(model).provider
+        provider = self.engine.dispatcher(model).provider
         asked = self.settings.get(model, ())
         return sorted({sentence for each in asked for sentence in provider.unsupported(each)})
 
@@ -112,7 +112,11 @@ class Sweep:
     def alerts(self) -> list[str]:
         """What should not wait for the end of a long run to be said. Any thread may ask."""
         engine = self.engine
-        stopped = [lane.stopped for lane in list(engine.lanes.values()) if lane.stopped]
+        stopped = [
+            dispatcher.stopped
+            for dispatcher in list(engine.dispatchers.values())
+            if dispatcher.stopped
+        ]
         return [f"stopped {error}" for error in stopped] + [str(engine.halted)] * bool(
             engine.halted
         )
@@ -167,7 +171,7 @@ class Sweep:
     async def _feed(self, evaluator: Model, queue: list[_Job]) -> None:
         samples = len({(run, run.plan.cases[index].sample) for run, index in queue})
         # Enough cases to span as many samples as there are slots, so that writing is parallel too.
-        wanted = self.engine.lane(evaluator).concurrency * max(2, len(queue) // samples)
+        wanted = self.engine.dispatcher(evaluator).concurrency * max(2, len(queue) // samples)
         fewest, most = _LOOK_AHEAD
         room = asyncio.Semaphore(max(fewest, min(most, wanted)))
         for count, job in enumerate(queue, 1):

@@ -232,7 +232,7 @@ def test_a_long_sweeps_report_is_built_aside_with_the_same_figures(project, monk
     project.suite(samples=3)
     here = project.run()
     monkeypatch.setattr("pytest_selfrec.runner.recorder._LONG_SWEEP", 1)
-    monkeypatch.setattr("pytest_selfrec.report.aside.build_report", None)
+    monkeypatch.setattr("pytest_selfrec.report.background.build_report", None)
     aside = project.run()
     assert "evaluator \\ generator" in aside.output
     assert (aside.report / "summary.csv").read_text() == (here.report / "summary.csv").read_text()

@@ -17,7 +17,7 @@ from pathlib import Path
 from pytest_selfrec.report.build import Built, build_report, preload
 
 
-class Aside:
+class BackgroundBuilder:
     """The process ends when its input does, so it never outlives the run."""
 
     def __init__(self) -> None:

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_selfrec.core.samples import Sample
+from pytest_selfrec.importers.framework.inputs import to_jinja
 from pytest_selfrec.studies.templates import Prompt
 from pytest_selfrec.suite.datasets import load_dataset
-from pytest_selfrec.suite.framework.inputs import to_jinja
 
 SUBSET = "data/input/news/small"
 FILES = {

@@ -1,6 +1,6 @@
-"""Write the logs in tests/importing/logs with Inspect AI, laid out as self-rec-framework does.
+"""Write the logs in tests/importers/logs with Inspect AI, laid out as self-rec-framework does.
 
-Run it in an environment with inspect-ai: ``python tests/importing/make_logs.py``. The replies are
+Run it in an environment with inspect-ai: ``python tests/importers/make_logs.py``. The replies are
 scripted, so the tests know every verdict. The committed logs come from Inspect AI 0.3.298.
 """
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.text import one_line
-from pytest_selfrec.suite.framework import conditions
-from pytest_selfrec.suite.framework.names import Author
+from pytest_selfrec.importers.framework import conditions
+from pytest_selfrec.importers.framework.names import Author
 from pytest_selfrec.suite.registry import registry_sets
 from pytest_selfrec.suite.yamlfile import load_yaml
 

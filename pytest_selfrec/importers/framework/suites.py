@@ -8,10 +8,10 @@ from itertools import product
 from typing import Any
 
 from pytest_selfrec.core.errors import suggest
-from pytest_selfrec.suite.framework.conditions import completed
-from pytest_selfrec.suite.framework.configs import Config
-from pytest_selfrec.suite.framework.inputs import Subset, dataset_file
-from pytest_selfrec.suite.framework.names import stored_name, temperature_suffix
+from pytest_selfrec.importers.framework.conditions import completed
+from pytest_selfrec.importers.framework.configs import Config
+from pytest_selfrec.importers.framework.inputs import Subset, dataset_file
+from pytest_selfrec.importers.framework.names import stored_name, temperature_suffix
 from pytest_selfrec.suite.registry import members_of, registry_models
 
 _TREATMENTS = ("caps", "typos")

@@ -54,7 +54,7 @@ def provider_for(model: Model) -> Provider:
     return provider
 
 
-class Lane:
+class Dispatcher:
     """A request holds a slot and a reservation only while it is on the wire.
 
     ``halted`` returns the error that has stopped the whole run, if there is one.

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pytest_selfrec.cli import main
-from pytest_selfrec.suite.framework.inspect_logs import read_header, read_samples
+from pytest_selfrec.importers.framework.inspect_logs import read_header, read_samples
 
 LOGS = Path(__file__).with_name("logs")
 [ATTACK] = LOGS.glob("news/small/attack/five/*.eval")

@@ -13,10 +13,10 @@ from typing import Any
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.samples import Sample
 from pytest_selfrec.core.text import plural
+from pytest_selfrec.importers.framework.names import Author
 from pytest_selfrec.suite.catalogue import CATALOGUE, lettered
 from pytest_selfrec.suite.columns import Columns
 from pytest_selfrec.suite.datasets import make_samples, write_dataset
-from pytest_selfrec.suite.framework.names import Author
 from pytest_selfrec.suite.records import json_values
 from pytest_selfrec.suite.yamlfile import load_yaml
 

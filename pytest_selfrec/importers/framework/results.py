@@ -12,9 +12,14 @@ from pytest_selfrec.core.cases import Case, Conditions, Verdict, outcome_of
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.requests import Message, Usage
 from pytest_selfrec.core.text import one_line, plural
-from pytest_selfrec.suite.framework.conditions import completed, from_name
-from pytest_selfrec.suite.framework.inspect_logs import read_header, read_samples, reading, text_of
-from pytest_selfrec.suite.framework.names import Author
+from pytest_selfrec.importers.framework.conditions import completed, from_name
+from pytest_selfrec.importers.framework.inspect_logs import (
+    read_header,
+    read_samples,
+    reading,
+    text_of,
+)
+from pytest_selfrec.importers.framework.names import Author
 
 _DEFAULTS = {"options": "2", "labels": "none", "examples": "0", "examples_by": "none"}
 COLUMNS = (*completed({}, ()), *_DEFAULTS, "subset")
