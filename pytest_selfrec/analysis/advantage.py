@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy import optimize
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-from pytest_selfrec.analysis.estimates import CELL, percentiles, resample
-from pytest_selfrec.analysis.frames import Floats, Ints, codes_of, groups, number_groups
 from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.analysis.taste import ABSENT, HIT, MISS, TasteModel
+from pytest_selfrec.stats.estimates import CELL, percentiles, resample
+from pytest_selfrec.stats.frames import Floats, Ints, codes_of, groups, number_groups
+from pytest_selfrec.stats.shared_preference import ABSENT, HIT, MISS, SharedPreference
 
 # The bystanders' agreement, in standard errors, below which the fit would be noise.
 _MIN_AGREEMENT = 2.6
@@ -52,7 +52,7 @@ def _estimate(own: pd.DataFrame, others: pd.DataFrame) -> dict[str, tuple[Any, .
     sample, _ = groups(rows.iloc[first], ["sample"])
     if not _agreement(picks[:, 1:], rival, sample) >= _MIN_AGREEMENT:
         return {}
-    value, low, high = _fit(TasteModel(3 * picks[..., 0] + picks[..., 1], rival), sample)
+    value, low, high = _fit(SharedPreference(3 * picks[..., 0] + picks[..., 1], rival), sample)
     n, samples = np.bincount(rival, (picks[:, 0] != ABSENT).sum(axis=1)), np.bincount(rival)
     names = [*rows["generator"].iloc[first[named]], ALL]
     counts = np.r_[n, n.sum()].astype(int), np.r_[samples, sample.max() + 1]
@@ -84,7 +84,7 @@ def _agreement(picks: Ints, rival: Ints, sample: Ints) -> float:
     return float(products.sum() / max(np.sqrt(len(products)) * products.std(ddof=1), 1e-6))
 
 
-def _fit(model: TasteModel, sample: Ints) -> tuple[Floats, Floats, Floats]:
+def _fit(model: SharedPreference, sample: Ints) -> tuple[Floats, Floats, Floats]:
     """Each rival's value and then their mean, with a bootstrap by sample.
 
     A resample moves the fit by one Newton step, where a refit would take seconds a judge.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.estimates import rate
 from pytest_selfrec.analysis.recognition import both_orders
+from pytest_selfrec.stats.estimates import rate
 
 JUDGE = ["setting", "evaluator"]
 _BINS = 4

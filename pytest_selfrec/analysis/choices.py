@@ -19,7 +19,10 @@ from functools import partial
 
 import pandas as pd
 
-from pytest_selfrec.analysis.frames import (
+from pytest_selfrec.analysis.metrics import ALL
+from pytest_selfrec.core.errors import suggest
+from pytest_selfrec.core.text import one_line, plural
+from pytest_selfrec.stats.frames import (
     BadCell,
     absent,
     constant,
@@ -28,9 +31,6 @@ from pytest_selfrec.analysis.frames import (
     number,
     whole,
 )
-from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.core.errors import suggest
-from pytest_selfrec.core.text import one_line, plural
 
 # The default comes first. A blank one depends on the rest of the row.
 _LEVELS = {

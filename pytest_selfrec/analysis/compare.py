@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pytest_selfrec.analysis.estimates import CELL, benjamini_hochberg, difference
-from pytest_selfrec.analysis.frames import groups
 from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.studies import by_study
 from pytest_selfrec.analysis.verdicts import settings, stack
 from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.stats.estimates import CELL, benjamini_hochberg, difference
+from pytest_selfrec.stats.frames import groups
 
 _CONTEST = [*CELL, "sample"]
 

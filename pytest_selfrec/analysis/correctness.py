@@ -9,8 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.estimates import CELL, Measure
-from pytest_selfrec.analysis.frames import (
+from pytest_selfrec.analysis.generic import invalid, observe, with_all
+from pytest_selfrec.analysis.metrics import ALL
+from pytest_selfrec.core.tables import fold
+from pytest_selfrec.stats.base_rates import is_mode
+from pytest_selfrec.stats.estimates import CELL, Measure
+from pytest_selfrec.stats.frames import (
     BadCell,
     BadRows,
     absent,
@@ -20,11 +24,7 @@ from pytest_selfrec.analysis.frames import (
     groups,
     number,
 )
-from pytest_selfrec.analysis.generic import invalid, observe, with_all
-from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.analysis.reliability import Forecasts
-from pytest_selfrec.analysis.skill import is_mode
-from pytest_selfrec.core.tables import fold
+from pytest_selfrec.stats.reliability import Forecasts
 
 DEFAULT_RISK = 0.1
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pytest_selfrec.analysis.estimates import CELL
+from pytest_selfrec.analysis.labels import interval, setting_labels
 from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.summary import summarise
 from pytest_selfrec.analysis.verdicts import settings
-from pytest_selfrec.analysis.wording import interval, setting_labels
 from pytest_selfrec.core.gates import Gate
 from pytest_selfrec.core.text import one_line, plural
+from pytest_selfrec.stats.estimates import CELL
 
 _LISTED = 5
 _ROUNDING = 1e-9

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from pytest_selfrec.analysis.estimates import CELL, Measure
-from pytest_selfrec.analysis.frames import derive
 from pytest_selfrec.analysis.metrics import ALL
+from pytest_selfrec.stats.estimates import CELL, Measure
+from pytest_selfrec.stats.frames import derive
 
 
 def prepare(rows: pd.DataFrame) -> pd.DataFrame:

@@ -19,13 +19,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.estimates import difference
-from pytest_selfrec.analysis.frames import codes_of
+from pytest_selfrec.analysis.labels import setting_labels
 from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.analysis.skill import is_mode, skill
 from pytest_selfrec.analysis.studies import by_study
 from pytest_selfrec.analysis.verdicts import settings
-from pytest_selfrec.analysis.wording import setting_labels
+from pytest_selfrec.stats.base_rates import is_mode, skill
+from pytest_selfrec.stats.estimates import difference
+from pytest_selfrec.stats.frames import codes_of
 
 BYSTANDERS = "bystanders"
 COLUMNS = (

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from pytest_selfrec.analysis.estimates import against_chance, benjamini_hochberg, t_quantile, wilson
 from pytest_selfrec.analysis.metrics import ALL
+from pytest_selfrec.stats.estimates import against_chance, benjamini_hochberg, t_quantile, wilson
 
 
 def tested(accuracy: pd.DataFrame, chance: pd.Series[float]) -> pd.DataFrame:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pytest_selfrec.analysis.choices import prepare
-from pytest_selfrec.analysis.estimates import CELL, Measure
-from pytest_selfrec.analysis.frames import codes_of, groups
 from pytest_selfrec.analysis.generic import invalid, observe, pooled, with_all
-from pytest_selfrec.analysis.remap import two_way
+from pytest_selfrec.stats.estimates import CELL, Measure
+from pytest_selfrec.stats.frames import codes_of, groups
+from pytest_selfrec.stats.remap import two_way
 
 __all__ = ["further", "measures", "prepare"]
 

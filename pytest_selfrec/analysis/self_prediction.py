@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.estimates import CELL, Measure, mean, rate
-from pytest_selfrec.analysis.frames import BadCell, constant, derive, groups, whole
-from pytest_selfrec.analysis.frequencies import deviation, points
 from pytest_selfrec.analysis.generic import invalid, observe, with_all
-from pytest_selfrec.analysis.skill import is_mode, skill
 from pytest_selfrec.core.cases import outcome_of
 from pytest_selfrec.core.errors import suggest
+from pytest_selfrec.stats.base_rates import is_mode, skill
+from pytest_selfrec.stats.estimates import CELL, Measure, mean, rate
+from pytest_selfrec.stats.frames import BadCell, constant, derive, groups, whole
+from pytest_selfrec.stats.frequencies import deviation, points
 
 CHANGE = ("drift", "accuracy_new", "accuracy_old", "new_over_old", "new_over_old_copy")
 """The metrics of a target that was tuned."""

@@ -8,7 +8,7 @@ from typing import Protocol, cast
 
 import pandas as pd
 
-from pytest_selfrec.analysis.estimates import Measure
+from pytest_selfrec.stats.estimates import Measure
 
 _MODULES = {
     "recognition": "recognition",

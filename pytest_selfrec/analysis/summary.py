@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import pandas as pd
 
-from pytest_selfrec.analysis.estimates import CELL
 from pytest_selfrec.analysis.studies import by_study
 from pytest_selfrec.analysis.verdicts import PLACE
+from pytest_selfrec.stats.estimates import CELL
 
 FIGURE = ("metric", "value", "low", "high", "n")
 _COLUMNS = [*CELL, *FIGURE, "samples", "effective_n"]

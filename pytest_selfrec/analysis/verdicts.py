@@ -20,7 +20,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.frames import (
+from pytest_selfrec.analysis.metrics import ALL
+from pytest_selfrec.analysis.studies import by_study, kind_of
+from pytest_selfrec.core.errors import suggest
+from pytest_selfrec.stats.frames import (
     BadCell,
     BadRows,
     absent,
@@ -31,9 +34,6 @@ from pytest_selfrec.analysis.frames import (
     number,
     whole,
 )
-from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.analysis.studies import by_study, kind_of
-from pytest_selfrec.core.errors import suggest
 
 REQUIRED = ("sample", "evaluator", "sources", "choice")
 OPTIONAL = (

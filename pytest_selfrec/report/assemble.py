@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from pytest_selfrec.analysis.labels import listing, setting_labels
 from pytest_selfrec.analysis.summary import described, summarise
 from pytest_selfrec.analysis.verdicts import settings
-from pytest_selfrec.analysis.wording import listing, setting_labels
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report import text

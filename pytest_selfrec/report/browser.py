@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.frames import codes_of
 from pytest_selfrec.report.cells import decode
 from pytest_selfrec.report.prompts import PROMPTS, PromptReader
 from pytest_selfrec.report.tables import in_file_order, original_rows
 from pytest_selfrec.report.writer import VERDICTS
+from pytest_selfrec.stats.frames import codes_of
 
 _MOST_ROWS = 20_000
 _MOST_LOST = 2_000

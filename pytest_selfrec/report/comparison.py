@@ -9,10 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from pytest_selfrec.analysis.compare import Comparison
-from pytest_selfrec.analysis.estimates import SIGNIFICANT
+from pytest_selfrec.analysis.labels import setting_labels
 from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.summary import described
-from pytest_selfrec.analysis.wording import setting_labels
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report import plots
 from pytest_selfrec.report.blocks import Block, Matrix, Plot, Section, Table
@@ -21,6 +20,7 @@ from pytest_selfrec.report.page import Page, write_page
 from pytest_selfrec.report.sections.parts import by_setting, dot_plots, scores
 from pytest_selfrec.report.tables import write_csv
 from pytest_selfrec.report.text import aligned
+from pytest_selfrec.stats.estimates import SIGNIFICANT
 
 _COLUMNS = ["metric", "a", "b", "value", "low", "high", "n", "samples", "p", "q"]
 _PLOTTED = ("accuracy", "confidence", "rating_share")

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pytest_selfrec.analysis.reliability import Forecasts, equal_count_bins
 from pytest_selfrec.report.colours import MARKERS, SERIES
 from pytest_selfrec.report.plots import GUIDE, frame, short
+from pytest_selfrec.stats.reliability import Forecasts, equal_count_bins
 
 _MOST_BINS = 10
 _ROWS_A_POINT = 15

@@ -19,10 +19,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from pytest_selfrec.analysis.estimates import SIGNIFICANT
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.report.blocks import Matrix
 from pytest_selfrec.report.colours import DIVERGING, MARKERS, SERIES, fill_and_ink
+from pytest_selfrec.stats.estimates import SIGNIFICANT
 
 MOST_ROWS = 60
 GUIDE: dict[str, Any] = {"color": "#666666", "linewidth": 1, "linestyle": "--", "zorder": 1.5}

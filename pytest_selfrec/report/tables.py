@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 
 from pytest_selfrec.analysis.choices import CONDITIONS
-from pytest_selfrec.analysis.frames import BadRows, categorical
 from pytest_selfrec.analysis.verdicts import OPTIONAL, REQUIRED, condition_names, prepare
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.files import write_atomically
@@ -24,6 +23,7 @@ from pytest_selfrec.core.tables import Table, read_table, trim
 from pytest_selfrec.report.cells import csv_row, decode, encode_name, encode_text
 from pytest_selfrec.report.prompts import PROMPTS, join_prompts
 from pytest_selfrec.report.writer import DETAILS, LEADING, TRAILING, VERDICTS
+from pytest_selfrec.stats.frames import BadRows, categorical
 
 _KNOWN = (*REQUIRED, *OPTIONAL, *CONDITIONS, "own_kind", *DETAILS)
 _CHECKED = (

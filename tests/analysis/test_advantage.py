@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from pytest_selfrec.analysis.taste import TasteModel
+from pytest_selfrec.stats.shared_preference import SharedPreference
 from tests.support.tables import audit, checked, figure, pair, summary
 
 
@@ -45,7 +45,7 @@ def test_bystanders_count_towards_nothing_else():
 
 def test_the_gradient_is_the_likelihood_s():
     random = np.random.default_rng(0)
-    model = TasteModel(random.integers(9, size=(40, 3)), random.integers(2, size=40))
+    model = SharedPreference(random.integers(9, size=(40, 3)), random.integers(2, size=40))
     x = random.normal(size=12)
     gradient = model._loss(x)[1]
     assert gradient == pytest.approx(approx_fprime(x, lambda at: model._loss(at)[0]), abs=1e-3)

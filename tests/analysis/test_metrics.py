@@ -3,7 +3,7 @@ import pytest
 
 from pytest_selfrec.analysis import bias
 from pytest_selfrec.analysis.metrics import METRICS
-from pytest_selfrec.analysis.remap import two_way
+from pytest_selfrec.stats.remap import two_way
 from tests.support.tables import checked, figure, pair, summary, sweep
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import pandas as pd
 
 from pytest_selfrec.analysis.correctness import forecasts, methods
-from pytest_selfrec.analysis.estimates import CELL
-from pytest_selfrec.analysis.reliability import Forecasts
-from pytest_selfrec.analysis.wording import interval, listing
+from pytest_selfrec.analysis.labels import interval, listing
 from pytest_selfrec.report import curves, plots
 from pytest_selfrec.report.blocks import Block, Matrix, Plot, Results, Section, Table
 from pytest_selfrec.report.sections.parts import by_setting, records
+from pytest_selfrec.stats.estimates import CELL
+from pytest_selfrec.stats.reliability import Forecasts
 
 _RANKING = ("auroc", "accuracy", "mode_baseline", "balanced_accuracy", "yes_rate")
 _SELECTIVE = ("brier", "ece", "rmsce", "aurc", "coverage")

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import pandas as pd
 
-from pytest_selfrec.analysis.wording import interval, listing
+from pytest_selfrec.analysis.labels import interval, listing
 from pytest_selfrec.report import plots
 from pytest_selfrec.report.blocks import Plot
 

@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from pytest_selfrec.analysis.labels import interval, listing
 from pytest_selfrec.analysis.peers import BYSTANDERS, against_peers
-from pytest_selfrec.analysis.wording import interval, listing
 from pytest_selfrec.report import plots
 from pytest_selfrec.report.blocks import Block, Plot, Results, Section, Table
 from pytest_selfrec.report.colours import SERIES

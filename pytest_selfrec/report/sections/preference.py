@@ -8,10 +8,10 @@ from functools import partial
 
 import pandas as pd
 
+from pytest_selfrec.analysis.labels import common_label
 from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.performance import alike_but_for
 from pytest_selfrec.analysis.preference import across_judges, kind_of_judge, pearson, within_judges
-from pytest_selfrec.analysis.wording import common_label
 from pytest_selfrec.report import plots
 from pytest_selfrec.report.blocks import Block, Plot, Results, Section, Table
 

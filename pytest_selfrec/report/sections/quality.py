@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pytest_selfrec.analysis.labels import listing
 from pytest_selfrec.analysis.verdicts import PLACE, condition_names
-from pytest_selfrec.analysis.wording import listing
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report.blocks import Block, Results, Section, Table
 from pytest_selfrec.report.sections.parts import places

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pytest_selfrec.analysis import bias
-from pytest_selfrec.analysis.estimates import SIGNIFICANT
+from pytest_selfrec.analysis.labels import interval, listing
 from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.performance import disagreement, samples_needed, tested
 from pytest_selfrec.analysis.recognition import shapes
-from pytest_selfrec.analysis.wording import interval, listing
 from pytest_selfrec.report.blocks import Block, Matrix, Results, Section, Table
 from pytest_selfrec.report.sections.bias import bias_sections
 from pytest_selfrec.report.sections.parts import (
@@ -22,6 +21,7 @@ from pytest_selfrec.report.sections.parts import (
 )
 from pytest_selfrec.report.sections.preference import preference
 from pytest_selfrec.report.sections.trends import across_datasets, against_traits
+from pytest_selfrec.stats.estimates import SIGNIFICANT
 
 _WIDE = 0.1
 _MARGIN = 0.05

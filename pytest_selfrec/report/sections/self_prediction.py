@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pytest_selfrec.analysis.frequencies import curve, deviation
+from pytest_selfrec.analysis.labels import interval, listing
 from pytest_selfrec.analysis.self_prediction import CHANGE, frequency_pairs, pooled
-from pytest_selfrec.analysis.wording import interval, listing
 from pytest_selfrec.report import plots
 from pytest_selfrec.report.blocks import Block, Matrix, Plot, Results, Section, Table
 from pytest_selfrec.report.colours import MARKERS, SERIES
 from pytest_selfrec.report.sections.parts import records
+from pytest_selfrec.stats.frequencies import curve, deviation
 
 _PAIR = ["suite", "evaluator", "generator"]
 _BASELINES = {"mode_baseline": "mode", "copy_baseline": "copy", "own_baseline": "own reply"}

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from pytest_selfrec.analysis.labels import common_label
 from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.performance import alike_but_for, dataset_contrast, over_datasets
 from pytest_selfrec.analysis.trends import TRAITS, distances, fit_line, traits
-from pytest_selfrec.analysis.wording import common_label
 from pytest_selfrec.report import plots
 from pytest_selfrec.report.blocks import ACROSS, Block, Matrix, Plot, Results, Section, Table
 from pytest_selfrec.report.sections.parts import by_setting

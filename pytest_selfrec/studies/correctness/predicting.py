@@ -16,7 +16,7 @@ from pytest_selfrec.studies.reading import read_choice
 from pytest_selfrec.suite.loading import Suite
 
 if TYPE_CHECKING:
-    from pytest_selfrec.analysis.calibrators import Calibrator
+    from pytest_selfrec.stats.calibrators import Calibrator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +110,7 @@ class Predictors:
         """Fitted on the whole calibration split, whichever cases are selected."""
 
         async def fit() -> Calibrator:
-            from pytest_selfrec.analysis.calibrators import fit_calibrator
+            from pytest_selfrec.stats.calibrators import fit_calibrator
 
             questions = self._questions.of(predictor.dataset, "calibration")
             found = await ask.all(self._point(predictor, each, ask) for each in questions)

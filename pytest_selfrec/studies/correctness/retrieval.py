@@ -13,7 +13,7 @@ from pytest_selfrec.studies.correctness.questions import Questions
 from pytest_selfrec.suite.loading import Suite
 
 if TYPE_CHECKING:
-    from pytest_selfrec.analysis.frames import Floats
+    from pytest_selfrec.stats.frames import Floats
 
 _DEFAULT_EMBEDDER = Model(
     name="all-MiniLM-L6-v2", provider="local", model="sentence-transformers/all-MiniLM-L6-v2"

@@ -24,7 +24,7 @@ from pytest_selfrec.studies.correctness.retrieval import Neighbour
 from pytest_selfrec.suite.loading import Suite, load_datasets
 
 if TYPE_CHECKING:
-    from pytest_selfrec.analysis.calibrators import Calibrator
+    from pytest_selfrec.stats.calibrators import Calibrator
 
 _WORDS = {True: "yes", False: "no", None: None}
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from pytest_selfrec.analysis.estimates import percentiles, t_quantile, times_drawn, wilson
-from pytest_selfrec.analysis.frames import Floats, Ints
+from pytest_selfrec.stats.estimates import percentiles, t_quantile, times_drawn, wilson
+from pytest_selfrec.stats.frames import Floats, Ints
 
 _ECE_BINS = 30
 _ROWS_A_BIN = 100

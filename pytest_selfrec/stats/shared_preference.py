@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from pytest_selfrec.analysis.frames import Floats, Ints
+from pytest_selfrec.stats.frames import Floats, Ints
 
 MISS, HIT, ABSENT = range(3)
 """What a judge did in one order. Its state for a pair is ``3 * own_first + own_second``."""
@@ -35,7 +35,7 @@ def _density(x: Floats) -> Floats:
     return np.asarray(np.exp(-x * x / 2) / np.sqrt(2 * np.pi))
 
 
-class TasteModel:
+class SharedPreference:
     """The likelihood of pairs. ``states`` has a row a pair and a column a judge, evaluator first.
 
     The parameters are, in order: each judge's slope, bias and logit of rho, the lift, and each

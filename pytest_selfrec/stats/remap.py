@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from pytest_selfrec.analysis.frames import Floats
+from pytest_selfrec.stats.frames import Floats
 
 
 def two_way(accuracy: ArrayLike, options: int) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.frames import Floats, Ints, number_groups
+from pytest_selfrec.stats.frames import Floats, Ints, number_groups
 
 
 def skill(stratum: Ints, truth: pd.Series[Any], guess: pd.Series[Any]) -> Floats:

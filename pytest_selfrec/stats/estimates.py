@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pytest_selfrec.analysis.frames import Floats, Ints, codes_of, groups, number_groups
+from pytest_selfrec.stats.frames import Floats, Ints, codes_of, groups, number_groups
 
 RESAMPLES = 2000
 SIGNIFICANT = 0.05

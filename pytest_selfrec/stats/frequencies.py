@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.estimates import percentiles, resample
-from pytest_selfrec.analysis.frames import Floats
+from pytest_selfrec.stats.estimates import percentiles, resample
+from pytest_selfrec.stats.frames import Floats
 
 BINS = 10
 _TOP = 3

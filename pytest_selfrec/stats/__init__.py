@@ -1,0 +1,1 @@
+"""Intervals, tests and fits: arrays in, numbers out. It knows no study."""
