@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from pytest_selfrec.core.cases import Case
@@ -18,6 +19,8 @@ class Gate:
     max: float | None = None
     bound: Literal["value", "low", "high"] = "value"
     max_invalid: float = 0.2
+    baseline: Path | None = None
+    """An earlier report folder. ``min`` and ``max`` then bound the change since."""
 
     def covers(self, case: Case) -> bool:
         """Whether the case's verdict can count towards a row that this gate checks."""

@@ -22,7 +22,7 @@ class Route(NamedTuple):
     """What the rows of one batch have in common."""
 
     model: Model
-    """The model as the suite names it. For a tuned one, the dispatcher's is the one that answers."""
+    """The model as the suite names it. If tuned, the dispatcher's is the one that answers."""
     dispatcher: Dispatcher
     api: BatchApi
     identity: str

@@ -11,12 +11,13 @@ from sklearn import metrics
 from sklearn.calibration import _sigmoid_calibration
 from sklearn.isotonic import IsotonicRegression
 
-from pytest_selfrec.analysis import correctness, reliability
+from pytest_selfrec.analysis import correctness
 from pytest_selfrec.analysis.peers import contrasts
 from pytest_selfrec.analysis.summary import summarise
 from pytest_selfrec.cli import main
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.report.tables import read_verdicts
+from pytest_selfrec.stats import reliability
 from pytest_selfrec.stats.calibrators import fit_calibrator
 from pytest_selfrec.stats.reliability import Forecasts
 from tests.support.project import read_csv
