@@ -18,7 +18,7 @@ from pytest_selfrec.core.samples import HUMAN, Dataset
 from pytest_selfrec.suite.datasets import load_dataset
 from pytest_selfrec.suite.models import resolve_models
 from pytest_selfrec.suite.registry import members_of, registry_sets
-from pytest_selfrec.suite.schema import DatasetKeys, Keys, Many, SuiteKeys
+from pytest_selfrec.suite.schema import DatasetKeys, GateKeys, Keys, Many, SuiteKeys
 from pytest_selfrec.suite.source import KeyPath, Source
 
 _TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".txt", ".md")
@@ -122,11 +122,18 @@ def load_suite(source: Source, name: str, overrides: Overrides) -> Suite:
         bystanders=(),
         generation=Settings(**keys.generation.model_dump(), seed=keys.seed),
         judging=Settings(**keys.judging.model_dump(), seed=keys.seed),
-        gates=tuple(Gate(**gate.model_dump()) for gate in keys.gates),
+        gates=tuple(_gate(source, index, gate) for index, gate in enumerate(keys.gates)),
         replay=source.resolve(["replay"], keys.replay) if keys.replay else None,
         limit=overrides.limit,
     )
     return _with_names(suite, overrides)
+
+
+def _gate(source: Source, index: int, keys: GateKeys) -> Gate:
+    fields = keys.model_dump(exclude={"baseline"})
+    if keys.baseline is not None:
+        fields["baseline"] = source.resolve(["gates", index, "baseline"], keys.baseline)
+    return Gate(**fields)
 
 
 def _like(judged: Sequence[DatasetKeys], training: Sequence[DatasetKeys]) -> list[DatasetKeys]:

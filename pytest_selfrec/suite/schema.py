@@ -133,6 +133,10 @@ class ModelKeys(Keys):
 
     provider: str | None = None
     model: str | None = None
+    function: str | None = None
+    depends_on: Many[str] | None = None
+    family: Name | None = None
+    deployment: str | None = None
     preset: str | None = None
     base_url: Many[Annotated[str, AfterValidator(_url)]] | None = None
     endpoint: str | None = None
@@ -169,6 +173,7 @@ class GateKeys(Keys):
     max: float | None = None
     bound: Literal["value", "low", "high"] = "value"
     max_invalid: Annotated[float, Field(ge=0, le=1)] = 0.2
+    baseline: str | None = None
 
     @model_validator(mode="after")
     def _bounded(self) -> GateKeys:
