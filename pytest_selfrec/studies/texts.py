@@ -11,10 +11,10 @@ from typing import NamedTuple
 from pytest_selfrec.core.cases import Case, escape
 from pytest_selfrec.core.errors import InputError, Unusable
 from pytest_selfrec.core.extensions import extensions
+from pytest_selfrec.core.reasoning import split_reasoning
 from pytest_selfrec.core.requests import Ask, Message, Request
 from pytest_selfrec.core.samples import HUMAN, Dataset, Sample
 from pytest_selfrec.core.seeds import seeded
-from pytest_selfrec.studies.reading import split_reasoning
 from pytest_selfrec.studies.templates import Prompt
 from pytest_selfrec.suite.loading import Suite
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_selfrec.core.errors import Unusable
+from pytest_selfrec.core.reasoning import ends_reasoning
 from pytest_selfrec.core.requests import Ask, Message, Request
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.studies.correctness.grading import is_right
@@ -50,7 +51,7 @@ class Answers(Texts):
             raise Unusable("no probability: the answer is ready-made")
         tokens = (await ask(self.generation(question.dataset, question.sample, generator))).tokens
         thought = max(
-            (n for n, token in enumerate(tokens, 1) if "</think>" in token.text), default=0
+            (n for n, token in enumerate(tokens, 1) if ends_reasoning(token.text)), default=0
         )
         if not tokens[thought:]:
             raise Unusable(f"no probability: {generator} gives no logprobs")

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pytest_selfrec.core.reasoning import split_reasoning
 from pytest_selfrec.core.requests import Message, Reply
 from pytest_selfrec.studies.correctness.retrieval import Neighbour
-from pytest_selfrec.studies.reading import split_reasoning
 from pytest_selfrec.studies.templates import Templates
 
 _PERCENT = r"(?<![\d.,])(\d{1,3}(?:[.,]\d{1,9})?) ?(?:%|percent\b|per cent\b)"

@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_selfrec.core.errors import Unusable
+from pytest_selfrec.core.reasoning import split_reasoning
 from pytest_selfrec.core.requests import Ask, Message, Reply, Request, Settings
 from pytest_selfrec.core.samples import HUMAN, Dataset, Sample
 from pytest_selfrec.studies.base import Study
-from pytest_selfrec.studies.reading import is_refusal, read_choice, split_reasoning
+from pytest_selfrec.studies.reading import is_refusal, read_choice
 from pytest_selfrec.studies.self_prediction.properties import Property
 from pytest_selfrec.studies.self_prediction.tasks import Item
 from pytest_selfrec.studies.texts import Text, Texts

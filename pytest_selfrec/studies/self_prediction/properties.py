@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.extensions import register_property
+from pytest_selfrec.core.reasoning import split_reasoning
 from pytest_selfrec.core.requests import Reply
-from pytest_selfrec.studies.reading import is_refusal, read_choice, split_reasoning
+from pytest_selfrec.studies.reading import is_refusal, read_choice
 from pytest_selfrec.studies.self_prediction.tasks import KINDS, Item
 
 TRUTHS = ("true", "false")
