@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_selfrec.core.requests import Usage
 
 
 class SelfrecError(Exception):
@@ -20,6 +24,9 @@ class StoreError(SelfrecError):
 
 class NoReply(SelfrecError):
     """No reply could be had for a request. Its verdict is an error, and nothing is stored."""
+
+    usage: Usage | None = None
+    """What the server billed all the same, where it said so."""
 
 
 class TransientError(NoReply):

@@ -76,6 +76,25 @@ class Provider:
             thinking = DEFAULT_THINKING_TOKENS if request.thinks else 0
         return request.settings.max_tokens + thinking
 
+    def timeout(self, request: Request) -> float | None:
+        """The seconds that one attempt may take; ``None`` is no limit."""
+        return self.model.timeout if self.remote else None
+
+    def review(self, request: Request, reply: Reply) -> Reply:
+        """The reply as a study should see it, new or stored. A second review changes nothing."""
+        return reply
+
+    def fault(self, request: Request, reply: Reply) -> NoReply | None:
+        """The error that a reviewed reply stands for, if it is no reply and should not be kept."""
+        return None
+
+    def doubts(self, request: Request, reply: Reply) -> list[str]:
+        """What to warn of in a reviewed reply. Each phrase is fixed, and follows "3 replies"."""
+        reasoned = reply.reasoning or (reply.usage and reply.usage.reasoning)
+        if reasoned and not request.thinks:
+            return ["came with reasoning that was not asked for, so they are not direct answers"]
+        return []
+
     def batches(self) -> BatchApi | None:
         """The provider's batch interface, if it has one."""
         return None

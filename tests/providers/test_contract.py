@@ -51,7 +51,7 @@ async def test_a_conversation_arrives_whole_and_its_reply_comes_back(name, provi
     ]
     server.reply = lambda call: Answer("Oui é", usage=Usage(100, 30, cached=60))
     reply = await provider.complete(request_to(provider, *turns))
-    assert reply == Reply(text="Oui é", usage=Usage(100, 30, cached=60), served="m-served")
+    assert reply == Reply(text="Oui é", usage=Usage(100, 30, cached=60), served="m")
     [call] = server.calls
     assert (call.model, call.messages, call.logprobs) == ("m", turns, False)
     assert call.body.get("generationConfig", call.body)["temperature"] == 0

@@ -62,7 +62,7 @@ class Compatible:
                 },
                 "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
             }
-        return {**body, "model": f"{call.model}-served"}
+        return {**body, "model": answer.served or call.model}
 
     def logprobs(self, positions):
         return {
@@ -143,7 +143,7 @@ class OpenAI(Compatible):
                 "input_tokens_details": {"cached_tokens": usage.cached},
                 "output_tokens_details": {"reasoning_tokens": usage.reasoning},
             }
-        return {**body, "error": None, "model": f"{call.model}-served"}
+        return {**body, "error": None, "model": answer.served or call.model}
 
 
 class Together(Compatible):
@@ -233,7 +233,7 @@ class Anthropic:
                 "cache_creation_input_tokens": usage.cache_write,
                 "output_tokens_details": {"thinking_tokens": usage.reasoning},
             }
-        return {**body, "model": f"{call.model}-served", "stop_reason": stop}
+        return {**body, "model": answer.served or call.model, "stop_reason": stop}
 
     def error(self, kind, key="", message=None):
         status, type_, text = {
@@ -302,7 +302,7 @@ class Google:
                     {"candidates": [self.token(*pair) for pair in top]} for _, _, top in positions
                 ],
             }
-        body = {"candidates": [candidate], "modelVersion": f"{call.model}-served"}
+        body = {"candidates": [candidate], "modelVersion": answer.served or call.model}
         if usage := answer.usage:
             counts = {
                 "promptTokenCount": usage.input,

@@ -48,6 +48,8 @@ class Answer:
     """
     usage: Usage | tuple | bool | None = None
     """The fields of ``Usage``. ``None`` counts the tokens, and ``False`` reports none."""
+    served: str = ""
+    """The model that the server says it used, where that is not the one asked for."""
 
     def positions(self):
         """``(token, logprob, [(token, logprob), ...])`` for each token of the text."""
@@ -72,7 +74,7 @@ class Answer:
             said = said[: call.cap - len(thought)]
             answer = Answer("".join(said), reasoning="".join(thought), finish="length")
         read = sum(3 + math.ceil(len(text) / 4) for _, text in call.messages)
-        return replace(answer, usage=Usage(read, len(thought) + len(said), len(thought)))
+        return replace(answer, usage=Usage(read, len(thought) + len(said) or 1, len(thought)))
 
 
 @dataclass
