@@ -6,12 +6,16 @@ in the ``pytest_selfrec`` entry-point group, as the built-in ones are, or in a s
 
 from __future__ import annotations
 
-import importlib.util
+import hashlib
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal, TypeVar
 
 from pytest_selfrec.core.errors import InputError
@@ -20,12 +24,20 @@ from pytest_selfrec.core.seeds import digest
 T = TypeVar("T")
 Kind = Literal["study", "provider", "treatment", "property"]
 
-_registered: dict[Kind, dict[str, Any]] = {
-    "study": {},
-    "provider": {},
-    "treatment": {},
-    "property": {},
-}
+
+@dataclass(frozen=True, eq=False)
+class Plugin:
+    """An extension file. What it registers is seen only by the suites that list it."""
+
+    module: str
+    path: Path
+    registered: dict[Kind, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+
+
+_installed: dict[Kind, dict[str, Any]] = defaultdict(dict)
+_plugins: dict[str, Plugin] = {}
+_code: dict[object, str | None] = {}
+_loading: ContextVar[Plugin | None] = ContextVar("selfrec_plugin", default=None)
 
 
 def register_study(name: str) -> Callable[[T], T]:
@@ -50,16 +62,80 @@ def register_property(name: str) -> Callable[[T], T]:
 
 def _register(kind: Kind, name: str) -> Callable[[T], T]:
     def decorate(extension: T) -> T:
-        _registered[kind][name] = extension
+        plugin = _loading.get()
+        if plugin is None:
+            _installed[kind][name] = extension
+        else:
+            plugin.registered[kind][name] = extension
+            _installed[kind][name] = extension
+        if kind == "provider":
+            _code[extension] = _code_of(extension, plugin)
         return extension
 
     return decorate
 
 
-def extensions(kind: Kind) -> Mapping[str, Any]:
-    """All that is registered of one kind."""
+def extensions(kind: Kind, plugins: Sequence[Plugin] = ()) -> Mapping[str, Any]:
+    """What is installed of one kind, with what a suite's plugins register laid over it."""
     _load_entry_points()
-    return _registered[kind]
+    return ChainMap(*(plugin.registered[kind] for plugin in reversed(plugins)), _installed[kind])
+
+
+def provider_code(provider: object) -> str | None:
+    """A hash of an outside provider's source as it was when registered; ``None`` for ours."""
+    return _code.get(provider)
+
+
+def hash_of_files(paths: Iterable[str | Path]) -> str:
+    """A hash of the files' contents, whatever their place and their line ends."""
+    contents = (Path(path).read_bytes().replace(b"\r\n", b"\n") for path in paths)
+    return digest([hashlib.sha256(content).hexdigest() for content in contents])
+
+
+def load_plugin(path: Path) -> Plugin:
+    """Run an extension file, once in each process for each version of it."""
+    _load_entry_points()
+    if path.suffix != ".py":
+        raise InputError(f"{path} is not a Python file. Name a file that ends in .py.")
+    name = f"_selfrec_plugin_{digest(str(path.resolve()), hash_of_files([path]))[:12]}"
+    if name not in sys.modules:
+        _plugins[name] = Plugin(name, path)
+        token = _loading.set(_plugins[name])
+        try:
+            run_file(path, name)
+        except Exception as error:
+            step = "Correct the file, or take it out of plugins."
+            raise InputError(f"{located(error, path)}. {step}") from None
+        finally:
+            _loading.reset(token)
+    return _plugins[name]
+
+
+def run_file(path: Path, name: str) -> ModuleType:
+    """Run a file as a module, from its source: bytecode can miss an edit within one second."""
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    try:
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def located(error: BaseException, path: Path) -> str:
+    """An error of a user's code, with the last line of ``path`` that led to it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
+    return f"{path}{lines[-1] if lines else ''}: {type(error).__name__}: {error}"
+
+
+def _code_of(provider: object, plugin: Plugin | None) -> str | None:
+    names = [getattr(part, "__module__", "") for part in getattr(provider, "__mro__", [provider])]
+    outside = [sys.modules.get(name) for name in names if not name.startswith("pytest_selfrec.")]
+    files = [getattr(module, "__file__", None) for module in outside] + [plugin and plugin.path]
+    found = dict.fromkeys(Path(file) for file in files if file and Path(file).is_file())
+    return hash_of_files(found) if found else None
 
 
 @cache
@@ -68,25 +144,3 @@ def _load_entry_points() -> None:
 
     for entry in entry_points(group="pytest_selfrec"):
         entry.load()
-
-
-def load_plugin(path: Path) -> None:
-    """Import an extension file, once in each process."""
-    _load_entry_points()
-    name = f"_selfrec_plugin_{digest(str(path.resolve()))[:12]}"
-    if name in sys.modules:
-        return
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise InputError(f"{path} is not a Python file. Name a file that ends in .py.")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        del sys.modules[name]
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == spec.origin]
-        raise InputError(
-            f"{path}{lines[-1] if lines else ''}: {type(error).__name__}: {error}. "
-            "Correct the file, or take it out of plugins."
-        ) from None

@@ -57,6 +57,16 @@ class Model:
     provider: str
     model: str
     """The provider's id for it, or the absolute path of a local folder."""
+    provider_class: Any = None
+    """The provider itself, where one of the suite's plugins registers it."""
+    function: str | None = None
+    """A function judge, as ``/absolute/file.py:name`` or ``module:name``."""
+    source_file: str | None = None
+    """The absolute path of the file in which ``function`` is looked up."""
+    depends_on: tuple[str, ...] = ()
+    """The absolute paths of further files that decide a function's or a plugin's replies."""
+    deployment: str | None = None
+    """The name under which the provider serves it. Sent in place of the id; in no cache key."""
     preset: str | None = None
     """A known ``openai-compatible`` service, which supplies the URL and the key's variable."""
     base_urls: tuple[str, ...] = ()
@@ -90,6 +100,8 @@ class Model:
 
     own: str | None = None
     """The source whose texts count as this model's, where that is not itself."""
+    family: str | None = None
+    """The line of models that it belongs to, such as ``gpt``."""
     tuning: Tuning | None = None
 
     parameters_b: float | None = None

@@ -50,7 +50,8 @@ class _Replica:
 
 
 def provider_for(model: Model) -> Provider:
-    provider: Provider = extensions("provider")[model.provider](model)
+    """A new provider object for the model."""
+    provider: Provider = (model.provider_class or extensions("provider")[model.provider])(model)
     return provider
 
 

@@ -29,6 +29,8 @@ def stand_in(dispatcher: Dispatcher, request: Request, key: str) -> Reply:
     """
     if request.embed:
         return Reply(text="", embedding=tuple(byte / 255 for byte in bytes.fromhex(key)))
+    if request.model.function:
+        return Reply(text="null")
     if request.options:
         return Reply(text=request.options[0])
     answer, trace = _likely_output(dispatcher, request)

@@ -4,6 +4,7 @@ from pytest_selfrec.core.extensions import register_provider
 from pytest_selfrec.providers import local  # noqa: F401 (importing it registers it)
 from pytest_selfrec.providers.anthropic import Anthropic
 from pytest_selfrec.providers.compatible import Compatible
+from pytest_selfrec.providers.function import Function
 from pytest_selfrec.providers.google import Google
 from pytest_selfrec.providers.openai import OpenAI
 from pytest_selfrec.providers.together import Together
@@ -13,3 +14,4 @@ register_provider("openai")(OpenAI)
 register_provider("anthropic")(Anthropic)
 register_provider("google")(Google)
 register_provider("together")(Together)
+register_provider("function")(Function)

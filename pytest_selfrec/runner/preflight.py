@@ -9,6 +9,7 @@ from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Settings
 from pytest_selfrec.engine.engine import Engine
+from pytest_selfrec.providers.function import Function
 from pytest_selfrec.runner.judging import SuiteRun
 from pytest_selfrec.runner.plans import Plan
 
@@ -19,20 +20,43 @@ def settings_in_use(run: SuiteRun) -> dict[Model, set[Settings]]:
     used: dict[Model, set[Settings]] = {}
     seen: set[object] = set()
     for case in map(plan.cases.__getitem__, run.selected):
-        judge, *authors = plan.study.models_of(case)
+        if not (models := plan.study.models_of(case)):
+            continue
+        judge, *authors = models
         kind = (id(case.conditions), judge, *authors)
         if kind not in seen:
             seen.add(kind)
+            _check_functions_only_judge(plan, judge, authors)
             used.setdefault(judge, set()).add(plan.study.judging(case))
             for author in authors:
                 used.setdefault(author, set()).add(plan.suite.generation)
     return used
 
 
+def _check_functions_only_judge(plan: Plan, judge: Model, authors: Sequence[Model]) -> None:
+    error = plan.suite.source.error
+    if judge.function and not getattr(plan.study, "calls_functions", False):
+        message = (
+            f"the {plan.suite.keys.study} study sends prompts, which a function cannot take. "
+            "Use 'study: audit', or name a model."
+        )
+        raise error(["models", judge.name, "function"], message)
+    for author in authors:
+        if author.function:
+            message = (
+                "a function judges texts, and writes none. Take it out of generators, and "
+                "name the author whose texts are its own with 'own'."
+            )
+            raise error(["models", author.name, "function"], message)
+
+
 def check_prices(engine: Engine, plan: Plan, models: Iterable[Model]) -> None:
     for model in models:
         try:
-            engine.dispatcher(model).require_price()
+            dispatcher = engine.dispatcher(model)
+            dispatcher.require_price()
+            if isinstance(dispatcher.provider, Function):
+                dispatcher.provider.load()
         except InputError as error:
             raise plan.suite.source.error(["models", model.name], str(error)) from None
 

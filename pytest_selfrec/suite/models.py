@@ -2,47 +2,100 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from pytest_selfrec.core.errors import suggest
-from pytest_selfrec.core.extensions import extensions
+from pytest_selfrec.core.extensions import Plugin, extensions, provider_code
 from pytest_selfrec.core.models import Model, Price, Tuning, TuningSettings
-from pytest_selfrec.suite.registry import registry_models
+from pytest_selfrec.suite.registry import identify, registry_models
 from pytest_selfrec.suite.schema import ModelKeys
 from pytest_selfrec.suite.source import Source
 
 _TUNING_KEYS = {"base", "recipe", "train", "settings"}
+_FUNCTION_KEYS = {
+    *("function", "depends_on", "revision", "own", "family"),
+    *("concurrency", "requests_per_minute", "timeout", "parameters_b", "released", "arena_score"),
+}
 
 
-def resolve_models(source: Source, entries: Mapping[str, ModelKeys]) -> dict[str, Model]:
+def resolve_models(
+    source: Source, entries: Mapping[str, ModelKeys], plugins: Sequence[Plugin] = ()
+) -> dict[str, Model]:
     """Every model that the suite can name."""
-    resolver = _Resolver(source, entries)
-    return {**registry_models(), **{name: resolver.model(name, ()) for name in entries}}
+    resolver = _Resolver(source, entries, plugins)
+    return {name: resolver.model(name, ()) for name in (*registry_models(), *entries)}
 
 
 class _Resolver:
-    def __init__(self, source: Source, entries: Mapping[str, ModelKeys]) -> None:
+    def __init__(
+        self, source: Source, entries: Mapping[str, ModelKeys], plugins: Sequence[Plugin]
+    ) -> None:
         self._source = source
         self._entries = entries
+        self._providers = extensions("provider", plugins)
+        self._own_providers = {name for plugin in plugins for name in plugin.registered["provider"]}
         self._resolved: dict[str, Model] = {}
 
     def model(self, name: str, descendants: tuple[str, ...]) -> Model:
         if name not in self._entries:
-            return registry_models()[name]
+            return self._with_provider(registry_models()[name])
         if name in descendants:
             chain = " -> ".join([*descendants, name])
             message = f"a model cannot be its own base ({chain}). Give the tuned one a new name."
             raise self._source.error(["models", name, "base"], message)
         if name not in self._resolved:
             entry = self._entries[name]
-            tuned = entry.model_fields_set & _TUNING_KEYS
-            start = self._tuned(name, entry, descendants) if tuned else self._plain(name, entry)
+            if entry.function is not None:
+                start = self._function(name, entry.function, entry)
+            elif entry.model_fields_set & _TUNING_KEYS:
+                start = self._tuned(name, entry, descendants)
+            else:
+                start = self._with_provider(self._plain(name, entry))
             self._resolved[name] = self._apply(start, entry)
         return self._resolved[name]
+
+    def _with_provider(self, model: Model) -> Model:
+        if model.provider not in self._own_providers:
+            return model
+        return replace(model, provider_class=self._providers[model.provider])
+
+    def _function(self, name: str, written: str, entry: ModelKeys) -> Model:
+        at = ["models", name, "function"]
+        for key in sorted(entry.model_fields_set - _FUNCTION_KEYS):
+            message = "a function judge has no use for this key. Remove it."
+            raise self._source.error(["models", name, key], message)
+        place, _, attribute = written.strip().rpartition(":")
+        if not place or not all(part.isidentifier() for part in attribute.split(".")):
+            raise self._source.error(at, "write it as file.py:name or module:name.")
+        if place.endswith(".py"):
+            place = file = str(self._source.file(at, place))
+        else:
+            file = self._module_file(at, place)
+        function = f"{place}:{attribute}"
+        return Model(
+            name=name, provider="function", model=written, function=function, source_file=file
+        )
+
+    def _module_file(self, at: list[str], module: str) -> str:
+        """Find a module as Python does, and then beside the suite and in the working folder."""
+        folders = dict.fromkeys([str(self._source.path.parent.absolute()), os.getcwd()])
+        sys.path += [folder for folder in folders if folder not in sys.path]
+        importlib.invalidate_caches()
+        try:
+            spec = importlib.util.find_spec(module)
+        except Exception as error:
+            message = f"{module} cannot be imported ({type(error).__name__}: {error}). Correct it."
+            raise self._source.error(at, message) from None
+        if spec is None or not os.path.isfile(spec.origin or ""):
+            message = f"there is no module {module}. Install it, or write file.py:name."
+            raise self._source.error(at, message)
+        return str(spec.origin)
 
     def _plain(self, name: str, entry: ModelKeys) -> Model:
         known = registry_models().get(name)
@@ -57,15 +110,21 @@ class _Resolver:
             model_id = entry.model
         else:
             provider, model_id = provider or known.provider, entry.model or known.model
-        if provider not in extensions("provider"):
-            hint = suggest(str(provider), extensions("provider"))
+        if provider == "function":
+            message = "write 'function: file.py:name' in place of the provider and the model."
+            raise self._source.error(["models", name, "provider"], message)
+        if provider not in self._providers:
+            hint = suggest(str(provider), self._providers)
             message = f"unknown provider {provider!r}. {hint}"
             raise self._source.error(["models", name, "provider"], message)
         if model_id is None:
             message = "this key is missing. Add the provider's id for the model."
             raise self._source.error(["models", name, "model"], message)
         preset = known.preset if known and provider == known.provider else None
-        return Model(name=name, provider=str(provider), model=model_id, preset=preset)
+        family = found.family if (found := identify(model_id)) else None
+        return Model(
+            name=name, provider=str(provider), model=model_id, preset=preset, family=family
+        )
 
     def _tuned(self, name: str, entry: ModelKeys, descendants: tuple[str, ...]) -> Model:
         if entry.base is None or not isinstance((entry.recipe or {}).get("name"), str):
@@ -79,6 +138,9 @@ class _Resolver:
             message = f"unknown model {entry.base!r}. {suggest(entry.base, known)}"
             raise self._source.error(["models", name, "base"], message)
         base = self.model(entry.base, (*descendants, name))
+        if base.function:
+            message = f"{base.name} is a function, which cannot be tuned. Name a model."
+            raise self._source.error(["models", name, "base"], message)
         options = dict(entry.recipe or {})
         settings = entry.settings.model_dump(exclude_none=True) if entry.settings else {}
         tuning = Tuning(
@@ -88,14 +150,16 @@ class _Resolver:
             settings=TuningSettings(**settings),
         )
         own = base.own or base.name
-        return replace(base, name=name, tuning=tuning, own=own, arena_score=None)
+        return replace(base, name=name, tuning=tuning, own=own, arena_score=None, deployment=None)
 
     def _apply(self, model: Model, entry: ModelKeys) -> Model:
         at = ["models", model.name]
-        given = entry.model_fields_set - _TUNING_KEYS
+        given = entry.model_fields_set - _TUNING_KEYS - {"function"}
         fields: dict[str, Any] = {key: getattr(entry, key) for key in given}
         if "base_url" in fields:
             fields["base_urls"] = tuple(dict.fromkeys(fields.pop("base_url")))
+        if "depends_on" in fields:
+            fields["depends_on"] = self._dependencies(model, fields["depends_on"])
         if entry.price:
             fields["price"] = Price(**entry.price.model_dump())
         if entry.extra is not None:
@@ -110,6 +174,13 @@ class _Resolver:
             message = "replicas need one label for the cache. Add 'endpoint: SOME-LABEL'."
             raise self._source.error([*at, "base_url"], message)
         return model
+
+    def _dependencies(self, model: Model, written: Sequence[str]) -> tuple[str, ...]:
+        at = ["models", model.name, "depends_on"]
+        if not model.function and not provider_code(self._providers[model.provider]):
+            message = "only a function judge or a plugin's provider reads files. Remove the key."
+            raise self._source.error(at, message)
+        return tuple(str(self._source.file([*at, n], path)) for n, path in enumerate(written))
 
     def _folder(self, keys: list[str], written: str, *, required: bool) -> str:
         path = self._source.resolve(keys, written)

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_selfrec.cli import main
 from pytest_selfrec.core.extensions import extensions
-from pytest_selfrec.suite.registry import model_facts, registry_models, registry_sets
+from pytest_selfrec.suite.registry import identify, model_facts, registry_models, registry_sets
 
 MODELS = registry_models()
 
@@ -89,3 +89,25 @@ def test_the_listing_takes_a_set_or_a_word(listing):
 def test_a_wrong_word_names_the_nearest(capsys):
     assert main(["models", "set:tutoral"]) == 2
     assert "Did you mean 'set:tutorial'?" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("names", "model", "family"),
+    [
+        ("openai:gpt-4o openai/gpt-4o gpt-4o-2024-08-06 openai:chat:GPT-4o", "gpt-4o", "gpt"),
+        ("openrouter:openai/gpt-4o-mini gpt-4o-mini-thinking", "gpt-4o-mini", "gpt"),
+        ("anthropic/claude-haiku-4.5 anthropic:messages:claude-haiku-4-5", "haiku-4.5", "claude"),
+        ("bedrock:us.anthropic.claude-haiku-4-5-20251001-v1:0", "haiku-4.5", "claude"),
+        ("gpt-4-0314", "gpt-4-0314", "gpt"),
+        ("ollama:llama3.1:8b llama3.1:8b", "llama3.1-8b", "llama"),
+        ("ollama:mistral:latest mistral:latest", "mistral", "mistral"),
+    ],
+)
+def test_the_spellings_of_a_model_are_one_model(names, model, family):
+    assert {identify(name) for name in names.split()} == {(model, family)}
+
+
+def test_every_model_has_a_family_and_a_stranger_has_none():
+    assert all(model.family == identify(name).family for name, model in MODELS.items())
+    assert all(model.family for model in MODELS.values())
+    assert not any(map(identify, ["human", "ours", "", "gpt-neo", "gpt4all", "philip", "o100"]))
