@@ -13,22 +13,12 @@ from typing import NamedTuple
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import open_text
 from pytest_selfrec.core.limits import MAX_TEXT_CHARACTERS
+from pytest_selfrec.core.text import fold as fold
+from pytest_selfrec.core.text import trim as trim
 
 _DELIMITERS = ",\t;|"
 _HEADER_WITHIN = 50
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE)
-_INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u2060]")
-_GAPS = re.compile(r"[\s_-]+")
-
-
-def trim(name: str) -> str:
-    """A name without the spaces and invisible characters that pasting leaves."""
-    return (name if name.isascii() else _INVISIBLE.sub("", name)).strip()
-
-
-def fold(name: str) -> str:
-    """The form in which two spellings of a column's name are equal."""
-    return _GAPS.sub("_", trim(name).casefold())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Making text from users and models safe to show."""
+"""Text from users and models: comparing names, and showing it safely."""
 
 from __future__ import annotations
 
@@ -7,6 +7,20 @@ from collections.abc import Sequence
 
 CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 _CONTROLS = re.compile(CONTROLS)
+SURROGATE = re.compile("[\ud800-\udfff]")
+"""Half of a character, which no encoding can hold."""
+_INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u2060]")
+_GAPS = re.compile(r"[\s_-]+")
+
+
+def trim(name: str) -> str:
+    """A name without the spaces and invisible characters that pasting leaves."""
+    return (name if name.isascii() else _INVISIBLE.sub("", name)).strip()
+
+
+def fold(name: str) -> str:
+    """The form in which two spellings of a column's name are equal."""
+    return _GAPS.sub("_", trim(name).casefold())
 
 
 def visible(text: str) -> str:
@@ -21,7 +35,7 @@ def one_line(text: str, width: int = 300) -> str:
 
 
 def plural(count: int, noun: str, many: str | None = None) -> str:
-    """``1 verdict``, ``6,000 verdicts``."""
+    """A count with its noun: ``1 verdict``, ``6,000 verdicts``."""
     return f"{count:,} {noun if count == 1 else many or noun + 's'}"
 
 

@@ -1,4 +1,4 @@
-"""Making a sample of a row: which column is which, and what counts as text."""
+"""The cells of a dataset's row: which column is which, and what counts as text."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import decimal
 import difflib
 import json
 import math
-import re
 import uuid
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -15,15 +14,20 @@ from typing import Any
 
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.limits import MAX_TEXT_CHARACTERS
-from pytest_selfrec.core.samples import HUMAN, Sample
-from pytest_selfrec.core.tables import fold, trim
-from pytest_selfrec.core.text import one_line
+from pytest_selfrec.core.requests import Message, Role
+from pytest_selfrec.core.text import SURROGATE, fold, one_line, trim
 
 _GROUPS = ("outputs", "traces")
 _LISTS = ("answer", "choices")
 # Read in any case: a sample's own columns, then those that the built-in studies look for.
 _OURS = ("id", "input", "reference", *_GROUPS, *_LISTS, "kind", "marked", "stance")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+}
 
 
 class Columns:
@@ -68,16 +72,31 @@ class Columns:
                 f"`columns: {{input: NAME}}`. {suggest('input', columns)}"
             )
 
+    def long_form(self) -> tuple[str, str] | None:
+        """Once all rows are renamed, the names of the author and output cells, if a row is a text.
+
+        A file with ``outputs`` is wide, whatever else it has.
+        """
+        names = {fold(name): name for name in (*self._names.values(), *self._mapping) if name}
+        asked = {"author", "output"} & set(map(fold, self._mapping))
+        wide = any(name.partition(".")[0] == "outputs" for name in names)
+        if not wide and {"author", "output"} <= names.keys():
+            return names["author"], names["output"]
+        if len(asked) == 2:
+            raise InputError("it has both 'outputs' and 'author' with 'output'. Keep one form.")
+        return None
+
     def _ours(self, column: str) -> str:
         group, dot, source = column.partition(".")
         if dot and fold(group) in _GROUPS:
-            return f"{fold(group)}.{self._source(source)}"
+            return f"{fold(group)}.{self.source(source)}"
         group, _, source = fold(column).partition("_")
         if group in _GROUPS and source in self._sources:
             return f"{group}.{self._sources[source]}"
         return fold(column) if fold(column) in _OURS else trim(column)
 
-    def _source(self, typed: str) -> str:
+    def source(self, typed: str) -> str:
+        """An author's name, spelt as the suite spells it."""
         name = trim(typed)
         if not name or "|" in name:
             raise InputError(f"the source name {name!r} is blank or holds '|'. Rename it.")
@@ -87,6 +106,8 @@ class Columns:
         if fold(column) in self._taken:
             return None
         name = self._ours(column)
+        if name in self._mapping:
+            return None
         head, dot, _ = fold(name).partition(".")
         # Read as an extra, a misspelt column of ready-made texts would be generated and paid for.
         if head not in _GROUPS and (dot or isinstance(value, dict)):
@@ -95,42 +116,17 @@ class Columns:
                     f"the column {column!r} is nearly {group!r}. Spell it so or, if it is "
                     f"something else, give it a name under `columns`."
                 )
-        return None if name in self._mapping else name
+        return name
 
     def _put(self, cells: dict[str, Any], name: str, value: Any) -> None:
         if name in _GROUPS:
             for source, text in _by_source(name, value).items():
-                if (spread := f"{name}.{self._source(str(source))}") not in self._mapping:
+                if (spread := f"{name}.{self.source(str(source))}") not in self._mapping:
                     self._put(cells, spread, text)
         elif not _blank(value):
             if name in cells:
                 raise InputError(f"two columns give {name!r}. Keep one.")
-            cells[name] = value
-
-
-def make_sample(cells: Mapping[str, Any], identifier: str) -> Sample:
-    """Build a sample from a renamed row."""
-    if "input" not in cells:
-        raise InputError("the input is blank or missing. Fill it in, or delete the row.")
-    groups: dict[str, dict[str, str]] = {group: {} for group in _GROUPS}
-    extra = {}
-    for name, value in cells.items():
-        group, _, source = name.partition(".")
-        if group in groups:
-            groups[group][source] = as_text(name, value)
-        elif name not in ("id", "input", "reference"):
-            extra[name] = _listed(value) if name in _LISTS else value
-    reference = as_text("reference", cells["reference"]) if "reference" in cells else None
-    if reference is not None and groups["outputs"].get(HUMAN, reference) != reference:
-        raise InputError(f"'reference' and 'outputs.{HUMAN}' are one source, and differ. Keep one.")
-    return Sample(
-        id=identifier,
-        input=as_text("input", cells["input"]),
-        reference=reference,
-        outputs=groups["outputs"],
-        traces=groups["traces"],
-        extra=extra,
-    )
+            cells[name] = _listed(value) if name in _LISTS else value
 
 
 def as_text(name: str, value: Any) -> str:
@@ -151,9 +147,35 @@ def as_text(name: str, value: Any) -> str:
         raise InputError(
             f"{name!r} is over the limit of {MAX_TEXT_CHARACTERS:,} characters. Shorten it."
         )
-    if not value.isascii() and (half := _SURROGATE.search(value)):
+    if not value.isascii() and (half := SURROGATE.search(value)):
         raise InputError(f"{name!r} holds {half[0]!a}, which is half of a character. Delete it.")
     return value
+
+
+def as_turns(value: Any, *, in_text: bool) -> tuple[Message, ...]:
+    """The conversation that an input holds, if any. ``in_text`` also reads one written as JSON."""
+    if in_text and isinstance(value, str) and value.lstrip().startswith("["):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if not isinstance(value, list) or not any(
+        isinstance(turn, dict) and "role" in map(fold, turn) for turn in value
+    ):
+        return ()
+    return tuple(_turn(f"turn {number} of the input", turn) for number, turn in enumerate(value, 1))
+
+
+def _turn(name: str, turn: Any) -> Message:
+    cells = {fold(key): value for key, value in turn.items()} if isinstance(turn, dict) else {}
+    role, content = _ROLES.get(fold(str(cells.get("role")))), cells.get("content")
+    if isinstance(content, list):  # Parts, as providers' APIs take them.
+        texts = [part.get("text") if isinstance(part, dict) else part for part in content]
+        content = "\n".join(texts) if all(isinstance(text, str) for text in texts) else None
+    if role is None or content is None:
+        raise InputError(
+            f"{name} needs a role (system, user or assistant) and text as its content, and is "
+            f"{one_line(repr(turn), 80)}. Write tool calls and images out as text."
+        )
+    return Message(role, as_text(name, content))
 
 
 def _blank(value: Any) -> bool:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -11,14 +10,13 @@ from typing import Any
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.samples import Dataset, Sample
-from pytest_selfrec.core.tables import fold, trim
-from pytest_selfrec.core.text import one_line, plural
-from pytest_selfrec.suite.columns import Columns, as_text, make_sample
-from pytest_selfrec.suite.records import Record, read_records, split_name, write_records
+from pytest_selfrec.core.text import plural
+from pytest_selfrec.suite.columns import Columns
+from pytest_selfrec.suite.records import read_records, split_name, write_records
+from pytest_selfrec.suite.samples import make_samples
 from pytest_selfrec.suite.yamlfile import dump_yaml, load_yaml
 
 _SIDECAR_KEYS = ("prompt", "system", "source")
-_LIKE_AN_ID = re.compile(r"(.+_)?(id|uu?id|guid)|idx|identifier")
 
 
 def load_dataset(
@@ -31,6 +29,7 @@ def load_dataset(
     prompt: str | None = None,
     system: str | None = None,
     sources: Collection[str] = (),
+    conversations: bool = False,
 ) -> Dataset:
     """Read a dataset. ``columns`` maps our names to the file's.
 
@@ -41,7 +40,8 @@ def load_dataset(
         reader = Columns(columns, sources)
     except InputError as error:
         raise InputError(f"{path}, in its `columns`: {error}") from None
-    pool = make_samples(str(path), read_records(path, reader.expected), reader)
+    records = read_records(path, reader.expected)
+    pool = make_samples(str(path), records, reader, conversations=conversations)
     if offset >= len(pool):
         raise InputError(
             f"{path}: offset {offset} skips all of its {plural(len(pool), 'row')}. Lower it."
@@ -53,66 +53,25 @@ def load_dataset(
         pool=pool,
         prompt=(own.get("prompt") if prompt is None else prompt) or None,
         system=(own.get("system") if system is None else system) or None,
+        credit=own.get("source"),
+        notes=tuple(_notes(path, pool)),
     )
 
 
-def make_samples(origin: str, records: Iterable[Record], reader: Columns) -> tuple[Sample, ...]:
-    """Turn rows into samples with unique ids. If no row has an id, they are numbered from 1."""
-    rows: list[Record] = []
-    for place, row in records:
-        try:
-            rows.append((place, reader.rename(row)))
-        except InputError as error:
-            raise InputError(f"{origin}, {place}: {error}") from None
-    try:
-        if not rows:
-            raise InputError("there are no rows. Add one with an id and an input.")
-        reader.check_complete()
-        rows = [(place, cells) for place, cells in rows if cells]
-        numbered = _lacks_ids(rows)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
-    places: dict[str, str] = {}
-    samples = []
-    for number, (place, cells) in enumerate(rows, 1):
-        try:
-            identifier = str(number) if numbered else _identifier(cells, places)
-            samples.append(make_sample(cells, identifier))
-        except InputError as error:
-            raise InputError(f"{origin}, {place}: {error}") from None
-        places[identifier] = place
-    return tuple(samples)
-
-
-def _lacks_ids(rows: Sequence[Record]) -> bool:
-    if not rows:
-        raise InputError("every row is blank. Add one with an id and an input.")
-    if any("id" in cells for _, cells in rows):
-        return False
-    for column in rows[0][1]:
-        if _LIKE_AN_ID.fullmatch(fold(column)) and len(rows) == len(
-            {repr(cells.get(column)) for _, cells in rows}
-        ):
-            raise InputError(
-                f"there is no column 'id', but {column!r} looks like one. Rename it, or name it "
-                f"in the suite's dataset: `columns: {{id: {column}}}`."
-            )
-    return True
-
-
-def _identifier(cells: Mapping[str, Any], places: Mapping[str, str]) -> str:
-    value = cells.get("id", "")
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        value = int(value)  # pandas makes floats of a column of integers that once had a gap.
-    identifier = trim(as_text("id", value))
-    if not identifier:
-        raise InputError("the id is blank or missing. Give the row one, or delete it.")
-    if identifier in places:
-        raise InputError(
-            f"the id {one_line(identifier, 60)!r} is also that of {places[identifier]}. "
-            "Give each row an id of its own."
+def _notes(path: Path, pool: Sequence[Sample]) -> Iterator[str]:
+    """What was read in a way that the file's owner may not expect."""
+    first = pool[0]
+    if not first.turns and first.input.lstrip().startswith("[{") and '"role"' in first.input:
+        yield (
+            f"{path.name}: inputs that look like conversations are sent as the JSON text that "
+            "they are. To read them as turns, give the dataset `conversations: true`."
         )
-    return identifier
+    single = all(len(sample.rows) == 1 for sample in pool)
+    if single and len({sample.input for sample in pool}) < len(pool):
+        yield (
+            f"{path.name}: inputs repeat under different ids, so each text is a sample of its "
+            "own. To compare texts, give those on one input the same id."
+        )
 
 
 def sidecar_path(path: Path) -> Path:
@@ -156,6 +115,7 @@ def write_dataset(
 
 def _row(sample: Sample) -> dict[str, Any]:
     optional = {
+        "input": [turn._asdict() for turn in sample.turns],
         "reference": sample.reference,
         "outputs": dict(sample.outputs),
         "traces": dict(sample.traces),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -55,13 +56,19 @@ class Suite:
     limit: int | None
     """The command line's limit, which the datasets already obey."""
 
+    @property
+    def notes(self) -> list[str]:
+        """What a run should say about how the suite's files were read."""
+        datasets = chain(self.datasets, *self.training.values())
+        return list(dict.fromkeys(chain(self.source.notes, *(d.notes for d in datasets))))
+
     def own(self, name: str) -> str:
         """The source whose texts count as a model's."""
         return self.models[name].own or name
 
     def sources(self) -> list[str]:
         """Every name that can stand for the author of a text."""
-        datasets = [*self.datasets, *(d for group in self.training.values() for d in group)]
+        datasets = chain(self.datasets, *self.training.values())
         samples = [sample for dataset in datasets for sample in dataset.pool]
         ready = dict.fromkeys(name for sample in samples for name in sample.outputs)
         human = [HUMAN] if any(sample.reference for sample in samples) else []
@@ -104,6 +111,12 @@ def load_suite(source: Source, name: str, overrides: Overrides) -> Suite:
     keys: SuiteKeys = source.validate(studies[preamble.study].Keys, source.data)
     models = resolve_models(source, keys.models)
     named = [*models, *(keys.generators or ())]
+    if keys.conversations_in_text:
+        entries = tuple(
+            entry.model_copy(update={"conversations": entry.conversations is not False})
+            for entry in keys.dataset
+        )
+        keys = keys.model_copy(update={"dataset": entries})
     suite = Suite(
         name=name,
         source=source,
@@ -138,7 +151,7 @@ def _gate(source: Source, index: int, keys: GateKeys) -> Gate:
 
 def _like(judged: Sequence[DatasetKeys], training: Sequence[DatasetKeys]) -> list[DatasetKeys]:
     """Training rows from a judged file are read, and written about, in the same way."""
-    shared = {"columns", "prompt", "system"}
+    shared = {"columns", "prompt", "system", "conversations"}
     by_path = {os.path.normpath(entry.path): entry for entry in reversed(judged)}
     return [
         entry.model_copy(
@@ -172,6 +185,7 @@ def load_datasets(
             prompt=prompt,
             system=entry.system,
             sources=models,
+            conversations=bool(entry.conversations),
         )
         if datasets.setdefault(dataset.name, dataset) is not dataset:
             message = f"two datasets are called {dataset.name!r}. Give one of them a 'name'."
@@ -183,14 +197,15 @@ def _with_names(suite: Suite, overrides: Overrides) -> Suite:
     keys, sources = suite.keys, suite.sources()
     models = [*keys.models, *suite.models]
     for name, entry in keys.models.items():
-        if entry.own:
+        if entry.own and not keys.open_authors:
             suite.check_source(["models", name, "own"], entry.own)
 
     def expand(key: str, known: list[str], flagged: tuple[str, ...] = ()) -> tuple[str, ...]:
         names: list[str] = []
         for index, name in enumerate(flagged or getattr(keys, key) or ()):
             members = members_of([name])
-            if members == (name,) and name not in known:
+            unchecked = key == "generators" and keys.open_authors and not name.startswith("set:")
+            if members == (name,) and name not in known and not unchecked:
                 message = _unknown(name, known)
                 if flagged:
                     raise InputError(f"{suite.source.path}: --selfrec-{key}: {message}")
@@ -202,7 +217,7 @@ def _with_names(suite: Suite, overrides: Overrides) -> Suite:
     if not evaluators:
         raise suite.source.error(["evaluators"], "no model judges. List at least one here.")
     generators = expand("generators", sources, overrides.generators)
-    if not generators:
+    if not generators and not keys.open_authors:
         # One evaluator picked by a flag still meets those that the suite lists.
         rivals = evaluators if len(evaluators) > 1 else (*evaluators, *expand("evaluators", models))
         generators = tuple(dict.fromkeys(map(suite.own, rivals)))

@@ -13,7 +13,7 @@ from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import check_file, read_text, write_atomically
 from pytest_selfrec.core.limits import MAX_FILE_BYTES
 from pytest_selfrec.core.tables import fold, read_table
-from pytest_selfrec.core.text import one_line
+from pytest_selfrec.core.text import SURROGATE, one_line
 
 Record = tuple[str, dict[str, Any]]
 """A row's place in its file, such as ``line 7``, and its values by column."""
@@ -55,7 +55,8 @@ def write_records(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
     # Left as they are, these would end the line for readers that use str.splitlines.
     breaks = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-    lines = (encode(row).translate(breaks) for row in rows)
+    # A reply cut inside a character ends in half of one, which the reader refuses.
+    lines = (SURROGATE.sub("\ufffd", encode(row)).translate(breaks) for row in rows)
     with write_atomically(path) as stream:
         if path.suffix.lower() == ".json":
             stream.write("[\n" + ",\n".join(lines) + "\n]\n")

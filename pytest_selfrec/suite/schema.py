@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -99,6 +99,7 @@ class _DatasetKeys(Keys):
     limit: Count | None = None
     prompt: str | None = None
     system: str | None = None
+    conversations: bool | None = None
 
 
 DatasetKeys = Annotated[_DatasetKeys, _under("path")]
@@ -186,6 +187,11 @@ class GateKeys(Keys):
 
 class SuiteKeys(Keys):
     """The keys of every suite. A study adds its own in a subclass."""
+
+    open_authors: ClassVar[bool] = False
+    """Whether the study finds authors outside the datasets, and so checks their names itself."""
+    conversations_in_text: ClassVar[bool] = False
+    """The default of a dataset's ``conversations``."""
 
     study: str = "recognition"
     dataset: Many[DatasetKeys] = ()

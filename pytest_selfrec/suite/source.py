@@ -28,6 +28,7 @@ class Source:
     ) -> None:
         self._document = load_yaml(file) if file else None
         self._keys = dict(keys or {})
+        self.notes: list[str] = []
         path = file or origin
         assert path is not None
         self.path = path
