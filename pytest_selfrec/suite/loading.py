@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_selfrec.core.errors import InputError, suggest
-from pytest_selfrec.core.extensions import extensions, load_plugin
+from pytest_selfrec.core.extensions import Kind, Plugin, extensions, load_plugin
 from pytest_selfrec.core.files import read_text
 from pytest_selfrec.core.gates import Gate
 from pytest_selfrec.core.models import Model
@@ -55,6 +55,11 @@ class Suite:
     replay: Path | None
     limit: int | None
     """The command line's limit, which the datasets already obey."""
+    plugins: tuple[Plugin, ...] = ()
+
+    def extensions(self, kind: Kind) -> Mapping[str, Any]:
+        """The installed extensions of a kind, with those of this suite's own plugins."""
+        return extensions(kind, self.plugins)
 
     @property
     def notes(self) -> list[str]:
@@ -72,7 +77,7 @@ class Suite:
         samples = [sample for dataset in datasets for sample in dataset.pool]
         ready = dict.fromkeys(name for sample in samples for name in sample.outputs)
         human = [HUMAN] if any(sample.reference for sample in samples) else []
-        return [*self.keys.models, *ready, *human, *extensions("treatment"), *self.models]
+        return [*self.keys.models, *ready, *human, *self.extensions("treatment"), *self.models]
 
     def check_source(self, keys: KeyPath, name: str) -> None:
         """Raise unless ``name``, written at ``keys``, can stand for the author of a text."""
@@ -102,14 +107,16 @@ def runs_unnamed(source: Source, *, offline: bool) -> bool:
 
 def load_suite(source: Source, name: str, overrides: Overrides) -> Suite:
     preamble = _preamble(source)
-    for index, written in enumerate(preamble.plugins):
+    plugins = tuple(
         load_plugin(source.file(["plugins", index], written))
-    studies = extensions("study")
+        for index, written in enumerate(preamble.plugins)
+    )
+    studies = extensions("study", plugins)
     if preamble.study not in studies:
         hint = suggest(preamble.study, studies)
         raise source.error(["study"], f"unknown study {preamble.study!r}. {hint}")
     keys: SuiteKeys = source.validate(studies[preamble.study].Keys, source.data)
-    models = resolve_models(source, keys.models)
+    models = resolve_models(source, keys.models, plugins)
     named = [*models, *(keys.generators or ())]
     if keys.conversations_in_text:
         entries = tuple(
@@ -138,6 +145,7 @@ def load_suite(source: Source, name: str, overrides: Overrides) -> Suite:
         gates=tuple(_gate(source, index, gate) for index, gate in enumerate(keys.gates)),
         replay=source.resolve(["replay"], keys.replay) if keys.replay else None,
         limit=overrides.limit,
+        plugins=plugins,
     )
     return _with_names(suite, overrides)
 

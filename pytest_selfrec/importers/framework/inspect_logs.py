@@ -23,7 +23,7 @@ _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path, kind: str = "a self-recognition task") -> Iterator[None]:
     """Turn every way in which a log can be damaged, or be something else, into one message."""
     try:
         yield
@@ -33,7 +33,7 @@ def reading(path: Path) -> Iterator[None]:
     ) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else one_line(str(error), 120)
         raise InputError(
-            f"{path}: this is not a readable log of a self-recognition task ({problem}). "
+            f"{path}: this is not a readable log of {kind} ({problem}). "
             "Copy it again, or leave it out."
         ) from None
 
