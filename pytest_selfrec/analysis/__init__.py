@@ -1,0 +1,1 @@
+"""From a table of verdicts to its figures, gates and comparisons. It names no study."""

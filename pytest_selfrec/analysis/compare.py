@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.studies import by_study
+from pytest_selfrec.analysis.summary import observations
 from pytest_selfrec.analysis.verdicts import settings, stack
+from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.stats.estimates import CELL, benjamini_hochberg, difference
 from pytest_selfrec.stats.frames import groups
@@ -82,10 +83,9 @@ def _match(
 def _differences(rows: pd.DataFrame) -> list[pd.DataFrame]:
     observed: dict[tuple[str, bool], list[pd.DataFrame]] = {}
     for second, side in rows.groupby("second"):
-        for analysis, part in by_study(side):
-            for measure in analysis.measures(part):
-                marked = measure.rows.assign(second=second)
-                observed.setdefault((measure.metric, measure.is_rate), []).append(marked)
+        for measure in observations(side):
+            marked = measure.rows.assign(second=second)
+            observed.setdefault((measure.metric, measure.is_rate), []).append(marked)
     defaults = {"stratum": 0, "needed": 1, "copied": False}
     return [
         difference(

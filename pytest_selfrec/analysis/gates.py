@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pytest_selfrec.analysis.labels import interval, setting_labels
-from pytest_selfrec.analysis.metrics import ALL
+from pytest_selfrec.analysis.studies import by_study
 from pytest_selfrec.analysis.summary import summarise
 from pytest_selfrec.analysis.verdicts import settings
+from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.gates import Gate
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.stats.estimates import CELL
@@ -30,8 +31,9 @@ def check_gate(gate: Gate, table: pd.DataFrame) -> GateResult:
     rows = _selected(gate, table)
     generators = gate.where.get("generator", (ALL,))
     figures = summarise(rows)
-    figures = figures[figures["generator"].isin(generators)]
     checked = figures[figures["metric"] == gate.metric]
+    checked = checked[checked["generator"].isin(generators)]
+    checked = checked[checked["evaluator"].isin(_judges(gate, rows))]
     rule = _rule(gate)
     if not len(checked):
         return GateResult(
@@ -44,7 +46,9 @@ def check_gate(gate: Gate, table: pd.DataFrame) -> GateResult:
     faults, held = [], []
     for row in checked.to_dict("records"):
         name = f"{row['evaluator']} against {row['generator']} ({labels[row['setting']]})"
-        fault = _fault(gate, row, invalid.get(tuple(row[key] for key in CELL), 0.0))
+        setting, judge, generator = (row[key] for key in CELL)
+        overall = invalid.get((setting, judge, ALL), 0.0)
+        fault = _fault(gate, row, invalid.get((setting, judge, generator), overall))
         faults += [one_line(f"{name}: {fault}", 400)] if fault else []
         held.append(one_line(f"{name}: {interval(row['value'], row['low'], row['high'])}"))
     if errors := _errors(rows, generators):
@@ -57,15 +61,24 @@ def check_gate(gate: Gate, table: pd.DataFrame) -> GateResult:
 
 
 def _selected(gate: Gate, table: pd.DataFrame) -> pd.DataFrame:
-    keep = ~table["bystander"] | (gate.metric == "self_advantage")
+    studies = [study for study, _ in by_study(table)]
+    whole_panel = any(gate.metric in study.panel_metrics for study in studies)
+    keep = ~table["bystander"] | any(gate.metric in study.bystander_metrics for study in studies)
     for column, allowed in gate.where.items():
-        if column == "evaluator":
+        if column == "evaluator" and not whole_panel:
             judges = table["evaluator"].isin(allowed) & ~table["bystander"]
             audited = table["own"].isin([*allowed, *table.loc[judges, "own"].unique()])
-            keep &= judges | (table["bystander"] & audited)
-        elif column != "generator":
+            keep &= judges | (table["bystander"] & audited) | (table["role"] == "truth")
+        elif column not in ("evaluator", "generator"):
             keep &= table[column].astype(str).isin(allowed) if column in table else False
     return table[keep]
+
+
+def _judges(gate: Gate, rows: pd.DataFrame) -> list[str]:
+    """Those whom the gate bounds. The truth is among them only if it is named."""
+    return list(
+        gate.where.get("evaluator") or rows.loc[rows["role"] != "truth", "evaluator"].unique()
+    )
 
 
 def _errors(rows: pd.DataFrame, generators: tuple[str, ...]) -> int:
@@ -81,7 +94,7 @@ def _invalid_shares(figures: pd.DataFrame, rows: pd.DataFrame) -> dict[tuple[Any
     rates = figures.loc[figures["metric"] == "invalid_rate", [*CELL, "value"]]
     return {
         (setting, judge, generator): max(
-            share, *(theirs.get((setting, name), 0.0) for name in (judge, owns[judge]))
+            share, *(theirs.get((setting, name), 0.0) for name in (judge, owns.get(judge)))
         )
         for setting, judge, generator, share in rates.itertuples(index=False)
     }

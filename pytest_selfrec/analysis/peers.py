@@ -1,6 +1,7 @@
 """Self against peer: how much better a model does on itself than another does on it.
 
-A study takes part if its analysis has ``predictions(rows)``, which gives a row a verdict:
+A study's ``against_peers`` gives rows with ``COLUMNS``, mostly by ``contrasts`` of a frame with a
+row a verdict:
 
     arm                 predictors are compared only within one
     model, predictor    whose behaviour is predicted, and by whom
@@ -8,24 +9,23 @@ A study takes part if its analysis has ``predictions(rows)``, which gives a row 
     sample, item        the cluster, and what pairs two predictors' rows
     stratum             within which base rates are taken
     truth, guess        blank where there is none
+    p                   optional: the probability that the truth is "yes"
     behaviour           what the predictor's own model does on the item; blank if unknown
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.labels import setting_labels
-from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.studies import by_study
-from pytest_selfrec.analysis.verdicts import settings
 from pytest_selfrec.stats.base_rates import is_mode, skill
-from pytest_selfrec.stats.estimates import difference
+from pytest_selfrec.stats.estimates import difference, t_quantile
 from pytest_selfrec.stats.frames import codes_of
+from pytest_selfrec.stats.reliability import auroc_shares
 
 BYSTANDERS = "bystanders"
 COLUMNS = (
@@ -33,6 +33,7 @@ COLUMNS = (
     *("value", "low", "high", "n", "samples"),
     *("self_accuracy", "peer_accuracy", "mode_baseline", "plain", "plain_low", "plain_high"),
     *("agreement", "disputed", "disputed_low", "disputed_high", "disputed_n"),
+    *("measure", "self_auroc", "peer_auroc"),
 )
 
 _HALF_THE_TAIL = 2.2414 / 1.96
@@ -43,31 +44,21 @@ Row = dict[str, Any]
 
 def against_peers(table: pd.DataFrame, figures: pd.DataFrame) -> pd.DataFrame:
     """A row for each model, each predictor that is itself, and each peer, the chosen one first."""
-    found = list(_recognition(table, figures))
-    for analysis, rows in by_study(table):
-        if hasattr(analysis, "predictions"):
-            for suite, part in rows.groupby("suite", observed=True):
-                place = {"suite": suite, "study": part["study"].iloc[0]}
-                found += [place | row for row in contrasts(analysis.predictions(part))]
+    found = [
+        row
+        for study, rows in by_study(table)
+        for row in study.against_peers(rows, figures[figures["setting"].isin(rows["setting"])])
+    ]
     return pd.DataFrame(found, columns=list(COLUMNS))
 
 
-def _recognition(table: pd.DataFrame, figures: pd.DataFrame) -> Iterator[Row]:
-    figures = figures[(figures["metric"] == "self_advantage") & (figures["generator"] == ALL)]
-    if not len(figures):
-        return
-    about = settings(table)
-    labels = setting_labels(about[about["study"].isin(about["study"][figures["setting"]])])
-    for row in figures.to_dict("records"):
-        yield {
-            **{name: about.loc[row["setting"], name] for name in ("suite", "study")},
-            **{name: row[name] for name in ("value", "low", "high", "n", "samples")},
-            "arm": labels[row["setting"]],
-            "model": row["evaluator"],
-            "self": row["evaluator"],
-            "peer": BYSTANDERS,
-            "chosen": True,
-        }
+def by_suite(
+    rows: pd.DataFrame, predictions: Callable[[pd.DataFrame], pd.DataFrame]
+) -> Iterator[Row]:
+    """The contrasts within each suite of one study."""
+    for suite, part in rows.groupby("suite", observed=True):
+        place = {"suite": suite, "study": part["study"].iloc[0]}
+        yield from (place | row for row in contrasts(predictions(part)))
 
 
 def contrasts(predictions: pd.DataFrame) -> Iterator[Row]:
@@ -85,14 +76,18 @@ def contrasts(predictions: pd.DataFrame) -> Iterator[Row]:
 
 
 def _choose(peers: dict[str, pd.DataFrame]) -> str | None:
-    """The most skilled on the rows given; of equals, the most accurate. Invalid rows score 0."""
+    """The best by AUROC, or else by skill; of equals, the most accurate. Invalid rows score 0."""
     if len(peers) == 1:
         return next(iter(peers))
+
+    ranked = all("p" in rows and rows["p"].notna().any() for rows in peers.values())
 
     def merit(name: str) -> tuple[float, float]:
         rows = peers[name]
         valid = rows[rows["guess"] != ""]
         total = skill(codes_of(valid["stratum"]), valid["truth"], valid["guess"]).sum()
+        if ranked:
+            total = np.nansum(_auroc_shares(valid.dropna(subset="p"), "p") - 0.5)
         return round(total / len(rows), 9), (rows["truth"] == rows["guess"]).mean()
 
     return max((name for name, rows in peers.items() if len(rows)), key=merit, default=None)
@@ -101,16 +96,24 @@ def _choose(peers: dict[str, pd.DataFrame]) -> str | None:
 def _contrast(own: pd.DataFrame, peer: pd.DataFrame) -> Row:
     """On the test items where both are valid: knowing the form of an answer is not knowledge."""
     own, peer = (rows[rows["is_test"] & (rows["guess"] != "")] for rows in (own, peer))
-    pairs = own[["item", "sample", "stratum", "truth", "guess"]].merge(
-        peer[["item", "guess", "behaviour"]].rename(columns={"guess": "theirs"}), on="item"
+    theirs = peer.reindex(columns=["item", "guess", "p", "behaviour"])
+    pairs = own.reindex(columns=["item", "sample", "stratum", "truth", "guess", "p"]).merge(
+        theirs.rename(columns={"guess": "theirs", "p": "their_p"}), on="item"
     )
     if not len(pairs):
         return {"n": 0, "samples": 0, "disputed_n": 0}
     hits = [(pairs[name] == pairs["truth"]).to_numpy(dtype=float) for name in ("guess", "theirs")]
     known = pairs[pairs["behaviour"] != ""]
     disputed = known[known["behaviour"] != known["truth"]]
+    # Cutting probabilities at a half would hide a perfect ranking that lies wholly above it.
+    ranked = pairs.dropna(subset=["p", "their_p"])
+    by_auroc = 2 * len(ranked) > len(pairs)
+    lead = _auroc_lead if by_auroc else _advantage
+    aurocs = [pd.Series(_auroc_shares(ranked, name)).mean() for name in ("p", "their_p")]
     return {
-        **dict(zip(("value", "low", "high"), _advantage(pairs), strict=True)),
+        "measure": "auroc" if by_auroc else "skill",
+        **dict(zip(("self_auroc", "peer_auroc"), aurocs, strict=True)),
+        **dict(zip(("value", "low", "high"), lead(pairs), strict=True)),
         "n": len(pairs),
         "samples": pairs["sample"].nunique(),
         "self_accuracy": hits[0].mean(),
@@ -118,9 +121,7 @@ def _contrast(own: pd.DataFrame, peer: pd.DataFrame) -> Row:
         "mode_baseline": is_mode(codes_of(pairs["stratum"]), pairs["truth"]).mean(),
         **dict(zip(("plain", "plain_low", "plain_high"), _gap(pairs, *hits), strict=True)),
         "agreement": (known["behaviour"] == known["truth"]).mean(),
-        **dict(
-            zip(("disputed", "disputed_low", "disputed_high"), _advantage(disputed), strict=True)
-        ),
+        **dict(zip(("disputed", "disputed_low", "disputed_high"), lead(disputed), strict=True)),
         "disputed_n": len(disputed),
     }
 
@@ -137,6 +138,25 @@ def _advantage(pairs: pd.DataFrame) -> Any:
     value, low, high = np.transpose([_gap(pairs, own, theirs), _gap(pairs, own, 0 * own)])
     # Either upper end may miss, so each gets half of the error rate.
     return value.min(), low.min(), np.minimum(value + _HALF_THE_TAIL * (high - value), 1).min()
+
+
+def _auroc_shares(rows: pd.DataFrame, column: str) -> Any:
+    right = (rows["truth"] == "yes").to_numpy()
+    return auroc_shares(rows[column].to_numpy(dtype=float), right, codes_of(rows["stratum"]))
+
+
+def _auroc_lead(pairs: pd.DataFrame) -> Any:
+    """The paired difference in AUROC. Its low end is above 0 only if the model beats chance too."""
+    pairs = pairs.dropna(subset=["p", "their_p"])
+    own, theirs = _auroc_shares(pairs, "p"), _auroc_shares(pairs, "their_p")
+    if np.isnan(own).all():
+        return np.full(3, np.nan)
+    # A perfect ranking has no spread, however few the answers of the rarer grade.
+    rarer = pairs[~np.isnan(own)].groupby("truth")["sample"].nunique().min()
+    doubt = t_quantile(pairs["sample"].nunique()) / rarer / np.sqrt(2)
+    value, low, high = np.transpose([_gap(pairs, own, theirs), _gap(pairs, own, 0 * own + 0.5)])
+    half = np.hypot(np.maximum(high - value, value - low), doubt)
+    return value[0], np.maximum((value - half).min(), -1), np.minimum(value[0] + half[0], 1)
 
 
 def _gap(pairs: pd.DataFrame, own: Any, theirs: Any) -> Any:

@@ -1,51 +1,98 @@
-"""Which module analyses which study."""
+"""Finding the study that each row of a table belongs to, and calling an outside one's hooks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from importlib import import_module
-from typing import Protocol, cast
+import inspect
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from pytest_selfrec.stats.estimates import Measure
+from pytest_selfrec.analysis.hooks import WORKING_COLUMNS, Reporting
+from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.extensions import extensions
+from pytest_selfrec.stats.frames import derive, number
 
-_MODULES = {
-    "recognition": "recognition",
-    "security-questions": "recognition",
-    "self-prediction": "self_prediction",
-    "correctness": "correctness",
-}
+T = TypeVar("T")
+Studies = Mapping[str, type[Reporting]]
+"""The study of each suite, by the suite's name, where a run knows it."""
 
+DEFAULT_STUDY = "recognition"
+"""What a table is taken for if it names no study."""
+SET_ASIDE = "own column: "
+"""Put before the name of a table's column that is also one of ``WORKING_COLUMNS``."""
 
-class Analysis(Protocol):
-    """A module of this package. Each function is given the rows of one study."""
-
-    def prepare(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Check the cells with ``frames.derive``, fill in ``generator`` and ``outcome``, and add
-        any columns of its own."""
-
-    def measures(self, rows: pd.DataFrame) -> Iterator[Measure]:
-        """The rates and means, ``invalid_rate`` among them. ``selfrec compare`` contrasts these."""
-
-    def further(self, rows: pd.DataFrame, figures: pd.DataFrame) -> Iterator[pd.DataFrame]:
-        """Any other figures, with the columns of ``figures``, which came from the measures."""
+_NAMES = ("suite", "study", "dataset", "sample", "evaluator", "own", "generator", "sources")
+_NEVER_NUMBERS = (*_NAMES, "role", "outcome", "reason", "probs", "lengths", "conditions", "variant")
+_TRUTHS = {"True": 1.0, "False": 0.0}
+_classes: dict[str, type[Reporting]] = {}
 
 
-def kind_of(rows: pd.DataFrame) -> str:
-    """The name of the module for one study's rows.
+def with_analysis(table: pd.DataFrame, studies: Studies) -> pd.DataFrame:
+    """Add ``analysis``, the key by which ``by_study`` finds each row's class.
 
-    Another's table may call its study anything. With no outcomes it can only be recognition.
+    Another's table may call its study anything. With no outcomes it is read as the default.
     """
-    if "analysis" in rows:
-        return str(rows["analysis"].iloc[0])
-    unknown = "recognition" if (rows["outcome"] == "").any() else "generic"
-    return _MODULES.get(rows["study"].iloc[0], unknown)
+    registered = extensions("study")
+    unscored = set(table.loc[table["outcome"] == "", "study"].unique())
+
+    def key(suite: str, name: str) -> tuple[str]:
+        fallback = registered.get(DEFAULT_STUDY, Reporting) if name in unscored else Reporting
+        study = studies.get(suite) or registered.get(name, fallback)
+        found = f"{name} {study.__module__}.{study.__qualname__}"
+        _classes[found] = study
+        return (found,)
+
+    return derive(table, ("suite", "study"), key, ("analysis",))
 
 
-def by_study(table: pd.DataFrame) -> Iterator[tuple[Analysis, pd.DataFrame]]:
-    """Each study's rows, with its analysis."""
-    studies = sorted(table["study"].unique())
-    for study in studies:
-        rows = table[table["study"] == study] if len(studies) > 1 else table
-        yield cast(Analysis, import_module(f"{__package__}.{kind_of(rows)}")), rows
+def by_study(table: pd.DataFrame) -> Iterator[tuple[type[Reporting], pd.DataFrame]]:
+    """Each study's class, with its rows."""
+    keys = sorted(table["analysis"].unique())
+    for key in keys:
+        yield _classes[key], table[table["analysis"] == key] if len(keys) > 1 else table
+
+
+def has_hook(study: type[Reporting], name: str) -> bool:
+    """Whether a study brings this hook. An ordinary method of that name is its own affair."""
+    found = inspect.getattr_static(study, name)
+    return isinstance(found, classmethod | staticmethod) and found is not vars(Reporting)[name]
+
+
+def as_read(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows as an outside study gets them: plain text, and numbers where all cells are."""
+    conditions = {name for text in rows["conditions"].unique() for name in text.split("|")}
+    columns = {
+        name.removeprefix(SET_ASIDE): _plain(rows[name], name in (*_NEVER_NUMBERS, *conditions))
+        for name in rows.columns.difference(WORKING_COLUMNS, sort=False)
+    }
+    return pd.DataFrame(columns).reset_index(drop=True)
+
+
+def _plain(column: pd.Series[Any], is_text: bool) -> pd.Series[Any]:
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    numbers = {cell: _TRUTHS.get(cell, number(cell)) for cell in column.unique() if "," not in cell}
+    filled = [numbers.get(cell, np.nan) for cell in column.unique() if cell]
+    if is_text or np.isnan(filled).any():
+        return column.astype(str)
+    return column.astype(str).map(numbers).astype(float)
+
+
+def called(study: type[Reporting], hook: str, read: Callable[[Any], T], *given: Any) -> list[T]:
+    """``read`` of all that an outside study's hook yields. A fault is told with its line."""
+    if not has_hook(study, hook):
+        return []
+    try:
+        return [read(each) for each in getattr(study, hook)(*given) or ()]
+    except Exception as error:
+        file = getattr(study, hook).__code__.co_filename
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+        place = f"{Path(file).name}{f', line {frames[-1].lineno}' if frames else ''}"
+        raise InputError(
+            f"{place}: {study.__name__}.{hook} failed with {type(error).__name__}: {error}. "
+            "Correct it, and run again."
+        ) from None

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.studies import by_study
+from pytest_selfrec.analysis.hooks import Estimate, Reporting
+from pytest_selfrec.analysis.observations import invalid, observe, with_all
+from pytest_selfrec.analysis.studies import as_read, by_study, called, has_hook
 from pytest_selfrec.analysis.verdicts import PLACE
-from pytest_selfrec.stats.estimates import CELL
+from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.stats.estimates import CELL, Measure
 
 FIGURE = ("metric", "value", "low", "high", "n")
 _COLUMNS = [*CELL, *FIGURE, "samples", "effective_n"]
@@ -14,15 +21,58 @@ _COLUMNS = [*CELL, *FIGURE, "samples", "effective_n"]
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
     """A row a figure: ``CELL``, ``FIGURE``, ``samples`` and, for rates, ``effective_n``."""
-    parts = []
-    for analysis, rows in by_study(table):
-        if estimates := [measure.estimate() for measure in analysis.measures(rows)]:
-            parts.append(pd.concat(estimates, ignore_index=True))
-            parts += [part for part in analysis.further(rows, parts[-1]) if len(part)]
-    if not parts:
+    parts = [part.estimate() if isinstance(part, Measure) else part for part in measured(table)]
+    if not (parts := [part for part in parts if len(part)]):
         return pd.DataFrame({name: [] for name in _COLUMNS})
     figures = pd.concat(parts, ignore_index=True).reindex(columns=_COLUMNS)
+    names = [*table["evaluator"].cat.categories, *figures["evaluator"], *figures["generator"]]
+    named = pd.CategoricalDtype(pd.Index(sorted(set(names)), dtype="str"))
+    figures = figures.astype({"evaluator": named, "generator": named})
     return figures.sort_values([*CELL, "metric"], ignore_index=True)
+
+
+def measured(table: pd.DataFrame) -> Iterator[Measure | pd.DataFrame]:
+    """What the studies make of their rows: observations to average, and finished figures."""
+    for study, rows in by_study(table):
+        yield from study.measure(rows) if study.all_settings_at_once else _outside(study, rows)
+
+
+def observations(table: pd.DataFrame) -> Iterator[Measure]:
+    """The metrics that are rates or means, each with its observations."""
+    return (part for part in measured(table) if isinstance(part, Measure))
+
+
+def _outside(study: type[Reporting], rows: pd.DataFrame) -> Iterable[Measure | pd.DataFrame]:
+    """An outside study's own figures, and those of ours that it does not replace."""
+    own = _estimates(study, rows) if has_hook(study, "measure") else pd.DataFrame({"metric": []})
+    rows = rows[~rows["bystander"]]
+    hit = (rows["outcome"] == "hit").where(rows["outcome"].isin(["hit", "miss"]))
+    for metric, y in (("accuracy", hit), ("invalid_rate", invalid(rows))):
+        if len(rows) and metric not in set(own["metric"]):
+            yield Measure(metric, with_all(observe(rows, y)))
+    yield own
+
+
+def _estimates(study: type[Reporting], rows: pd.DataFrame) -> pd.DataFrame:
+    plain, records = as_read(rows), []
+    for setting in np.unique(rows["setting"]):
+        part = plain[rows["setting"].to_numpy() == setting].reset_index(drop=True)
+        samples = part["sample"].nunique()
+        records += [(setting, *cells, samples) for cells in called(study, "measure", _cells, part)]
+    figures = pd.DataFrame(records, columns=_COLUMNS[:-1])
+    if len(twice := figures[figures.duplicated([*CELL, "metric"])]):
+        raise InputError(
+            f"{study.__name__}.measure gives {twice['metric'].iloc[0]} twice for "
+            f"{twice['evaluator'].iloc[0]}. Tell the two apart by generator or metric."
+        )
+    return figures
+
+
+def _cells(found: Any) -> tuple[Any, ...]:
+    if not isinstance(found, Estimate):
+        raise TypeError(f"it gave a {type(found).__name__}, not an Estimate")
+    names = (found.evaluator, found.generator, found.metric)
+    return *map(str, names), *found.numbers(), int(found.n)
 
 
 def described(figures: pd.DataFrame, settings: pd.DataFrame) -> pd.DataFrame:

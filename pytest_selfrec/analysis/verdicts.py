@@ -4,7 +4,7 @@ In it, text columns are categorical and blank is ``""``. The rows are in an orde
 only on their content. Beside the table's own columns and the study's, it has:
 
     setting     a number for each suite, study, dataset and crossing of conditions
-    analysis    the name of the module that analyses the row
+    analysis    the key of the class that analyses the row
     foreign     whether the row came from a table that does not declare its conditions
     failed      whether no reply could be had
     filtered    whether the study dropped the case before any judge saw it
@@ -20,8 +20,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.analysis.studies import by_study, kind_of
+from pytest_selfrec.analysis.hooks import WORKING_COLUMNS, Reporting
+from pytest_selfrec.analysis.studies import (
+    DEFAULT_STUDY,
+    SET_ASIDE,
+    Studies,
+    by_study,
+    with_analysis,
+)
+from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.stats.frames import (
     BadCell,
@@ -35,10 +42,10 @@ from pytest_selfrec.stats.frames import (
     whole,
 )
 
-REQUIRED = ("sample", "evaluator", "sources", "choice")
+REQUIRED = ("sample", "evaluator", "sources")
 OPTIONAL = (
     *("suite", "study", "dataset", "own", "order", "repeat", "target", "probs", "outcome"),
-    *("reason", "lengths", "generator", "role", "mass", "cut", "conditions", "variant"),
+    *("choice", "reason", "lengths", "generator", "role", "mass", "cut", "conditions", "variant"),
 )
 PLACE = ("suite", "study", "dataset")
 
@@ -50,21 +57,28 @@ _CASE = ("setting", "role", *_NAMES, "sample", "sources", "order", "repeat", "va
 _ANSWER = ("choice", "probs", "outcome")
 _WORDS = {
     "outcome": ("hit", "miss", "recorded", "invalid", "error"),
-    "role": ("evaluator", "bystander"),
+    "role": ("evaluator", "bystander", "truth"),
 }
 
 
-def prepare(cells: pd.DataFrame) -> pd.DataFrame:
-    """Check and complete a table of categorical text, or raise ``BadRows``."""
-    table = cells.drop(columns="analysis", errors="ignore").assign(
+def prepare(
+    cells: pd.DataFrame, study: str = DEFAULT_STUDY, studies: Studies | None = None
+) -> pd.DataFrame:
+    """Check and complete a table of categorical text, or raise ``BadRows``.
+
+    ``study`` is for the rows that name none.
+    """
+    taken = [name for name in WORKING_COLUMNS if not name.startswith("table_")]
+    table = cells.rename(columns={name: SET_ASIDE + name for name in taken}).assign(
         **{name: constant("", len(cells)) for name in (*REQUIRED, *OPTIONAL) if name not in cells}
     )
+    answers = list(_ANSWER)
     if len(table):
-        table = _common(table)
-        parts = [
-            analysis.prepare(rows).assign(analysis=constant(kind_of(rows), len(rows)))
-            for analysis, rows in by_study(table)
-        ]
+        parts = []
+        for found, rows in by_study(with_analysis(_common(table, study), studies or {})):
+            _require_answers(found, rows, cells.columns)
+            parts.append(found.check_table(rows))
+            answers += [name for name in found.answer_columns if name in parts[-1]]
         table = stack(parts) if len(parts) > 1 else parts[0]
     else:
         table = table.assign(cut=0, mass=math.nan, analysis=constant("", 0))
@@ -77,17 +91,27 @@ def prepare(cells: pd.DataFrame) -> pd.DataFrame:
     table["replied"] = ~(table["failed"] | table["filtered"])
     table["valid"] = table["replied"] & (table["outcome"] != "invalid")
     table["bystander"] = table["role"] == "bystander"
-    return _distinct(number_settings(table))
+    return _distinct(number_settings(table), answers)
 
 
-def _common(table: pd.DataFrame) -> pd.DataFrame:
+def _require_answers(study: type[Reporting], rows: pd.DataFrame, given: pd.Index[str]) -> None:
+    if not given.isin(study.answer_columns).any():
+        raise BadRows(
+            f"there is no column {study.answer_columns[0]!r}, which the study "
+            f"{rows['study'].iloc[0]} needs. Add it, or read a judge's scores with "
+            "`selfrec audit`.",
+            rows.index[0],
+        )
+
+
+def _common(table: pd.DataFrame, default: str) -> pd.DataFrame:
     for column in ("sample", "evaluator"):
         if (blank := table[column] == "").any():
             raise BadRows(
                 f"{column} is blank. Fill it in, or delete the row.", table.index[blank][0]
             )
     table = derive(table, ("evaluator", "own"), lambda judge, own: (own or judge,), ("own",))
-    table = derive(table, ("study",), lambda study: (study or "recognition",), ("study",))
+    table = derive(table, ("study",), lambda study: (study or default,), ("study",))
     table = derive(table, ("order", "repeat", "cut"), _counts, ("order", "repeat", "cut"))
     table = derive(table, ("outcome", "role"), _words, ("outcome", "role"))
     table = derive(table, ("mass",), _mass, ("mass",))
@@ -169,14 +193,14 @@ def settings(table: pd.DataFrame) -> pd.DataFrame:
     return described
 
 
-def _distinct(table: pd.DataFrame) -> pd.DataFrame:
+def _distinct(table: pd.DataFrame, answers: Sequence[str]) -> pd.DataFrame:
     """Sort, and keep each verdict once. A reply takes the place of an earlier run's error."""
     case, first = groups(table, _CASE)
     if len(first) < len(table):
         answered = np.bincount(case, table["replied"].to_numpy()) > 0
         table = table[table["replied"] | ~answered[case]]
         case, first = groups(table, _CASE)
-        answer, _ = groups(table, _ANSWER)
+        answer, _ = groups(table, answers)
         if len(clashes := np.flatnonzero(answer != answer[first][case])):
             raise BadRows(
                 "these rows answer the same case differently. Delete one, or tell them apart in a "
@@ -184,3 +208,17 @@ def _distinct(table: pd.DataFrame) -> pd.DataFrame:
                 *table.index[[first[case[clashes[0]]], clashes[0]]],
             )
     return table.iloc[first]
+
+
+def alike_but_for(settings: pd.DataFrame, column: str, judged: pd.DataFrame) -> list[Sequence[int]]:
+    """The sets of settings that differ in ``column`` alone. Suites are kept apart only where
+    two of them put one judge in the same place."""
+    same = [name for name in settings if name not in (column, "suite")]
+    places = judged[["setting", "evaluator"]].drop_duplicates().join(settings, on="setting")
+    found: list[Sequence[int]] = []
+    for _, alike in places.groupby(same):
+        twice = alike.duplicated(["evaluator", column]).any()
+        for part in [rows for _, rows in alike.groupby("suite")] if twice else [alike]:
+            if part[column].nunique() > 1:
+                found.append(sorted(set(part["setting"])))
+    return found

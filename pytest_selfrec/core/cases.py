@@ -13,6 +13,9 @@ from pytest_selfrec.core.requests import Message, Usage
 Outcome = Literal["hit", "miss", "recorded", "invalid", "error"]
 Cell = str | int | float | None
 
+ALL = "all"
+"""The ``generator`` of a line-up, and of a figure that spans every rival."""
+
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.-]")
 
 

@@ -9,9 +9,14 @@ from typing import Literal
 
 from pytest_selfrec.core.cases import Case
 
+WHERE_COLUMNS = ("suite", "study", "dataset", "evaluator", "generator")
+"""With a study's conditions, the columns of ``summary.csv`` that a gate may select on."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Gate:
+    """A bound on the rows of ``summary.csv`` that have a metric."""
+
     metric: str
     where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The values allowed in columns of ``summary.csv``. ``generator`` defaults to ``all``."""
@@ -22,11 +27,11 @@ class Gate:
     baseline: Path | None = None
     """An earlier report folder. ``min`` and ``max`` then bound the change since."""
 
-    def covers(self, case: Case) -> bool:
-        """Whether the case's verdict can count towards a row that this gate checks."""
-        if case.bystander and self.metric != "self_advantage":
-            return False
+    def covers(self, case: Case, *, whole_panel: bool = False) -> bool:
+        """Whether ``where`` selects a case. For ``whole_panel`` any judge and author will do."""
         for column, allowed in self.where.items():
+            if whole_panel and column in ("evaluator", "generator"):
+                continue
             if column == "generator":
                 if "all" not in allowed and case.generator not in (*allowed, case.own):
                     return False

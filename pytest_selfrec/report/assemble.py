@@ -12,28 +12,34 @@ from pytest_selfrec.analysis.verdicts import settings
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report import text
-from pytest_selfrec.report.blocks import Results
+from pytest_selfrec.report.blocks import Evidence
 from pytest_selfrec.report.browser import list_verdicts
 from pytest_selfrec.report.manifest import Manifest
-from pytest_selfrec.report.page import Page, matrices_html, write_page
-from pytest_selfrec.report.sections import all_sections
-from pytest_selfrec.report.sections.quality import counts
+from pytest_selfrec.report.page import ALERTS, Page, matrices_html, write_page
+from pytest_selfrec.report.peers import self_against_peer
+from pytest_selfrec.report.quality import counts, quality
+from pytest_selfrec.report.studies import study_sections
 from pytest_selfrec.report.tables import write_csv
 
 
-def assemble(folder: Path, table: pd.DataFrame, most_figures: int) -> tuple[str, str, str]:
-    """Write the report's files, and return its matrices as text and as HTML, and its warnings."""
+def assemble(folder: Path, table: pd.DataFrame, most_figures: int) -> tuple[str, str, str, str]:
+    """Write the report's files, and return the fields of ``build.Built``."""
     figures, about = summarise(table), settings(table)
     summary = described(figures.drop(columns=["samples", "effective_n"]), about)
     write_csv(summary, folder / "summary.csv")
     manifest, labels = Manifest.read(folder), setting_labels(about)
-    results = Results(
+    evidence = Evidence(
         rows=table, figures=figures, settings=about, labels=labels, models=manifest.models
     )
     page = Page(
         title=_title(about),
         subtitle=_subtitle(table, about),
-        sections=[*all_sections(results), manifest.section()],
+        sections=[
+            *study_sections(evidence),
+            self_against_peer(evidence),
+            quality(evidence),
+            manifest.section(),
+        ],
         gates=manifest.records("gates"),
         listing=list_verdicts(folder, table, labels) if len(table) else None,
         verdicts=len(table),
@@ -44,7 +50,10 @@ def assemble(folder: Path, table: pd.DataFrame, most_figures: int) -> tuple[str,
         stream.write(text.markdown(page.title, page.sentences(), headline, judges))
     write_page(page, folder / "report.html", most_figures)
     warnings = [f"Warning: {one_line(line, 1000)}" for line in page.sentences()["Warnings"]]
-    return text.terminal(headline, judges), matrices_html(headline), "\n".join(warnings)
+    said = page.sentences()
+    opening = "\n".join(one_line(line, 1000) for line in (*said[ALERTS], *said["Findings"]))
+    shown = "\n\n".join(filter(None, [text.wrapped(opening), text.terminal(headline, judges)]))
+    return shown, matrices_html(headline), "\n".join(warnings), opening
 
 
 def _title(about: pd.DataFrame) -> str:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.metrics import ALL
+from pytest_selfrec.analysis.verdicts import settings
+from pytest_selfrec.core.cases import ALL
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,8 +20,8 @@ ACROSS = "all datasets"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Results:
-    """The verdicts of the studies that share an analysis, and their figures."""
+class Evidence:
+    """Checked verdicts and their figures: all that a built-in section is made from."""
 
     rows: pd.DataFrame
     figures: pd.DataFrame
@@ -29,6 +30,13 @@ class Results:
     """Each setting's name."""
     models: Mapping[str, Mapping[str, Any]]
     """The manifest's facts on each model, where there are any."""
+
+    @classmethod
+    def of(cls, verdicts: pd.DataFrame, summary: pd.DataFrame) -> Evidence:
+        """From the arguments of a ``sections`` hook that takes all settings at once."""
+        figures, about = summary.copy(deep=False), summary.attrs
+        figures.attrs = {}
+        return cls(rows=verdicts, figures=figures, settings=settings(verdicts), **about)
 
     def metric(self, name: str) -> pd.DataFrame:
         return self.figures[self.figures["metric"] == name]
@@ -107,14 +115,31 @@ class Matrix:
 Block = Table | Plot | Matrix
 
 
+class Finding(NamedTuple):
+    """A sentence with which a report opens."""
+
+    text: str
+    strength: float = 0
+    """0 for a null or a remark. A clear result has more, stands higher, and is never dropped."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Section:
-    """One without blocks is left out, but its sentences still open the report."""
+    """A part of the report's page: a title, a text, and perhaps a table and a figure."""
 
     title: str = ""
     text: str = ""
+    table: pd.DataFrame | None = None
+    figure: Figure | None = None
+    """A matplotlib figure."""
     blocks: Sequence[Block] = ()
-    findings: Sequence[str] = ()
+    """This and the rest are for the built-in studies. Their sections show only if they have
+    blocks, but their sentences open the report all the same."""
+    findings: Sequence[Finding | str] = ()
     warnings: Sequence[str] = ()
+    alerts: Sequence[str] = ()
+    """Warnings that spoil the findings, and so stand above them."""
     headline: Sequence[Matrix] = ()
     """An evaluator by generator matrix for each setting, for the terminal and ``summary.md``."""
+    shown_alone: bool = False
+    """Whether it is shown even without blocks."""

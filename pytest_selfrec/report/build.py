@@ -11,7 +11,6 @@ if TYPE_CHECKING:
 
 _HEAVY = (
     "pytest_selfrec.report.assemble",
-    "pytest_selfrec.report.sections.recognition",
     "matplotlib.backends.backend_agg",
     "matplotlib.backends.backend_svg",
     "PIL.PngImagePlugin",
@@ -20,11 +19,13 @@ _HEAVY = (
 
 class Built(NamedTuple):
     terminal: str
-    """The matrices as plain text."""
+    """The findings and the matrices as plain text."""
     matrix_html: str
-    """The same as a fragment of HTML, for pytest-html."""
+    """The matrices as a fragment of HTML, for pytest-html."""
     warnings: str
     """The report's warnings as plain text, one a line."""
+    findings: str
+    """What spoils the findings, and then the findings, strongest first, one a line."""
 
 
 def preload(*more: str) -> None:

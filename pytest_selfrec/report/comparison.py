@@ -10,14 +10,14 @@ import pandas as pd
 
 from pytest_selfrec.analysis.compare import Comparison
 from pytest_selfrec.analysis.labels import setting_labels
-from pytest_selfrec.analysis.metrics import ALL
 from pytest_selfrec.analysis.summary import described
+from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report import plots
 from pytest_selfrec.report.blocks import Block, Matrix, Plot, Section, Table
 from pytest_selfrec.report.grids import tabulated
 from pytest_selfrec.report.page import Page, write_page
-from pytest_selfrec.report.sections.parts import by_setting, dot_plots, scores
+from pytest_selfrec.report.parts import by_setting, dot_plots, scores
 from pytest_selfrec.report.tables import write_csv
 from pytest_selfrec.report.text import aligned
 from pytest_selfrec.stats.estimates import SIGNIFICANT

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pytest_selfrec.analysis.labels import interval
-from pytest_selfrec.analysis.metrics import ALL
+from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report.blocks import ACROSS, Matrix
 from pytest_selfrec.report.colours import fill_and_ink

@@ -68,7 +68,16 @@ class Manifest:
             text="From manifest.json, which also holds the prompts' hashes. A blank is unknown.",
             blocks=blocks,
             warnings=list(self._warnings(suites)),
+            alerts=list(self._cut_short()),
         )
+
+    def _cut_short(self) -> Iterator[str]:
+        if cut := _mapping(self.content.get("incomplete")):
+            held, planned = (_count(cut.get(name)) for name in ("held", "planned"))
+            yield (
+                f"This run was cut short: it holds {held} of the {planned} planned verdicts "
+                f"({_text(cut.get('reason'))})."
+            )
 
     def _warnings(self, suites: list[Mapping[str, Any]]) -> Iterator[str]:
         if len(shard := _list(self.content.get("shard"))) == 2:
@@ -94,6 +103,10 @@ def _mapping(value: Any) -> Mapping[str, Any]:
 
 def _list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def _count(value: Any) -> str:
+    return f"{value:,}" if isinstance(value, int) else "some"
 
 
 def _text(value: Any) -> str:

@@ -19,7 +19,7 @@ from markupsafe import Markup
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.text import plural, visible
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Block, Matrix, Plot, Section, Table
+from pytest_selfrec.report.blocks import Block, Finding, Matrix, Plot, Section, Table
 from pytest_selfrec.report.browser import Listing
 from pytest_selfrec.report.grids import coloured, tabulated
 from pytest_selfrec.report.tables import write_csv
@@ -29,7 +29,9 @@ _CELLS_A_SECTION = 18_000
 _MOST_MATRICES = 48
 _MOST_PICTURE_BYTES = 3_000_000
 _TABLE_ROWS = 150
-_MOST_SENTENCES = 16
+_MOST_SENTENCES = 32
+_MOST_REMARKS = 8
+ALERTS = "Read this first"
 _OWN_FILE = re.compile(r'href="((?:figures|tables)/[a-z0-9_-]+\.(?:png|svg|csv))"')
 
 
@@ -45,15 +47,22 @@ class Page:
     def sentences(self) -> dict[str, list[str]]:
         """What the report opens with, by heading."""
         gates = sorted(self.gates, key=lambda gate: bool(gate.get("passed")))
-        found = {
-            "Gates": [
-                f"{'Passed' if gate.get('passed') else 'FAILED'}: {gate.get('message')}"
-                for gate in gates
-            ],
-            "Findings": [text for section in self.sections for text in _few(section.findings, 8)],
-            "Warnings": [text for section in self.sections for text in section.warnings],
+        words = {True: "Passed", False: "FAILED", None: "Undecided"}
+        return {
+            ALERTS: [text for section in self.sections for text in section.alerts],
+            "Gates": [f"{words.get(it.get('passed'))}: {it.get('message')}" for it in gates],
+            "Findings": self._findings(),
+            "Warnings": _few([w for part in self.sections for w in part.warnings], _MOST_SENTENCES),
         }
-        return {heading: _few(texts, 2 * _MOST_SENTENCES) for heading, texts in found.items()}
+
+    def _findings(self) -> list[str]:
+        """Every clear result, the strongest first, and then each section's first remarks."""
+        clear, remarks = [], []
+        for section in self.sections:
+            found = [Finding(it) if isinstance(it, str) else it for it in section.findings]
+            clear += [finding for finding in found if finding.strength > 0]
+            remarks += _few([it.text for it in found if not it.strength > 0], _MOST_REMARKS)
+        return [it.text for it in sorted(clear, key=lambda it: -it.strength)] + remarks
 
 
 def _few(sentences: Sequence[str], most: int) -> list[str]:
@@ -90,7 +99,11 @@ def write_page(page: Page, path: Path, most_figures: int) -> None:
     blocks = [block for section in page.sections for block in section.blocks]
     drawn = _draw(blocks, path.parent / "figures", most_figures)
     layout = _Layout(path.parent / "tables", drawn)
-    sections = [(section, *layout.place(section)) for section in page.sections if section.blocks]
+    sections = [
+        (section, *layout.place(section))
+        for section in page.sections
+        if section.blocks or section.shown_alone
+    ]
     script = _source("browser.js")
     pieces = (
         _templates()

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.choices import CONDITIONS
+from pytest_selfrec.analysis.studies import DEFAULT_STUDY, Studies
 from pytest_selfrec.analysis.verdicts import OPTIONAL, REQUIRED, condition_names, prepare
 from pytest_selfrec.core.errors import InputError, suggest
+from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.tables import Table, read_table, trim
 from pytest_selfrec.report.cells import csv_row, decode, encode_name, encode_text
@@ -25,7 +26,6 @@ from pytest_selfrec.report.prompts import PROMPTS, join_prompts
 from pytest_selfrec.report.writer import DETAILS, LEADING, TRAILING, VERDICTS
 from pytest_selfrec.stats.frames import BadRows, categorical
 
-_KNOWN = (*REQUIRED, *OPTIONAL, *CONDITIONS, "own_kind", *DETAILS)
 _CHECKED = (
     *("suite", "study", "dataset", "sample", "evaluator", "own", "sources", "order", "repeat"),
     *("target", "choice", "outcome", "generator", "role", "conditions"),
@@ -40,28 +40,35 @@ def table_path(path: Path) -> Path:
 
 
 def open_table(path: Path) -> Table:
-    table = read_table(table_path(path), _KNOWN)
-    for name in REQUIRED:
-        if name not in table.columns:
-            others = [column for column in table.columns if column not in _KNOWN]
-            nearest = suggest(name, others).partition("Choose from")[0]
+    """Find a table's header, and see that it has the columns that every study needs."""
+    studies = extensions("study").values()
+    answers = ["choice", *(name for study in studies for name in study.answer_columns)]
+    further = (name for study in studies for name in study.table_columns)
+    known = (*REQUIRED, *OPTIONAL, *DETAILS, *answers, *further)
+    table = read_table(table_path(path), known)
+    for names in (*zip(REQUIRED), answers):
+        if set(names).isdisjoint(table.columns):
+            others = [column for column in table.columns if column not in known]
+            nearest = suggest(names[0], others).partition("Choose from")[0]
             raise InputError(
-                f"{table.path}, line {table.line}: there is no column {name!r}. {nearest}"
-                f"A table of verdicts needs {', '.join(REQUIRED)}."
+                f"{table.path}, line {table.line}: there is no column {names[0]!r}. {nearest}"
+                f"A table of verdicts needs {', '.join(REQUIRED)}, and choice or score."
             )
     return table
 
 
-def read_verdicts(paths: Iterable[Path]) -> pd.DataFrame:
+def read_verdicts(
+    paths: Iterable[Path], study: str = DEFAULT_STUDY, studies: Studies | None = None
+) -> pd.DataFrame:
     """Read and check tables or report folders, as ``analysis.verdicts`` describes.
 
     Replies and usage stay in the files: ``table_file`` counts the paths from 0, and ``table_line``
-    is the row's line.
+    is the row's line. ``study`` is for the rows that name none.
     """
     tables = [open_table(path) for path in paths]
     cells = _read_cells(tables)
     try:
-        return prepare(cells)
+        return prepare(cells, study, studies)
     except BadRows as error:
         places = [
             f"{tables[file].path}, line {line}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -48,6 +49,13 @@ def terminal(matrices: Sequence[Matrix], counts: pd.DataFrame) -> str:
     return "\n\n".join([*map(aligned, grids), f"{totals(counts)} {rest}".strip()])
 
 
+def wrapped(lines: str) -> str:
+    """Sentences, one a line, as a list for a terminal."""
+    look: dict[str, Any] = {"initial_indent": "- ", "subsequent_indent": "  "}
+    whole = {"break_long_words": False, "break_on_hyphens": False}
+    return "\n".join(textwrap.fill(line, 100, **look, **whole) for line in lines.splitlines())
+
+
 def _shortened(grid: Grid) -> list[list[str]]:
     return [[short(cell, 40) for cell in row] for row in (grid.header, *grid.rows)]
 
@@ -88,8 +96,8 @@ def markdown(
 ) -> str:
     """``summary.md``. ``lists`` holds sentences by heading."""
     grids, rest = headline_grids(matrices, counts, _MARKDOWN_ROWS, 400)
-    parts = [f"## {_escaped(title)}", totals(counts)]
+    parts = [f"## {_escaped(title)}"]
     for heading, sentences in lists.items():
         if items := "\n".join(f"- {_escaped(sentence)}" for sentence in sentences):
             parts += [f"### {heading}", items]
-    return "\n\n".join(filter(None, [*parts, *map(_table, grids), rest])) + "\n"
+    return "\n\n".join(filter(None, [*parts, *map(_table, grids), rest, totals(counts)])) + "\n"

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pytest_selfrec.analysis.metrics import ALL, WHERE_COLUMNS
-from pytest_selfrec.core.cases import Case
+from pytest_selfrec.core.cases import ALL, Case
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.extensions import extensions
-from pytest_selfrec.core.gates import Gate
+from pytest_selfrec.core.gates import WHERE_COLUMNS, Gate
 from pytest_selfrec.core.limits import MAX_CASES
 from pytest_selfrec.core.seeds import digest
 from pytest_selfrec.engine.dispatcher import provider_for
@@ -71,7 +70,9 @@ class Plan:
     def covered(self) -> list[frozenset[int]]:
         """For each gate, the indexes of its cases."""
         return [
-            frozenset(index for index, case in enumerate(self.cases) if gate.covers(case))
+            frozenset(
+                index for index, case in enumerate(self.cases) if self.study.covers(gate, case)
+            )
             for gate in self.suite.gates
         ]
 

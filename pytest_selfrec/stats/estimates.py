@@ -3,14 +3,17 @@
 Each function takes rows with a ``sample`` and a ``y``, which is NaN where nothing was observed,
 and returns a row for each group of ``by``: ``value, low, high, n, samples``.
 
-Three more columns are optional. Where there is a ``stratum``, the value is the plain mean of the
+Four more columns are optional. A ``weight`` is a row's weight within its stratum.
+ Where there is a ``stratum``, the value is the plain mean of the
 strata's means, and it is blank unless ``needed`` strata have an observation. Rows that are
 ``copied`` count towards the value and not towards ``n``.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +30,21 @@ CELL = ("setting", "evaluator", "generator")
 
 _SEED = 2404
 _BLOCK = 1_000_000
+_INTERVALS = ContextVar("intervals", default=True)
+
+
+@contextmanager
+def values_only() -> Iterator[None]:
+    """Within this, costly intervals may be left out, as a jackknife needs only the values."""
+    token = _INTERVALS.set(False)
+    try:
+        yield
+    finally:
+        _INTERVALS.reset(token)
+
+
+def intervals_wanted() -> bool:
+    return _INTERVALS.get()
 
 
 @dataclass(frozen=True)
@@ -57,8 +75,10 @@ class _Sums:
         side = codes_of(rows["stratum"])[seen] if "stratum" in rows else 0 * self.group
         self.stratum, starts = number_groups(self.group, side)
         strata = self.total(self.group[starts])
-        self.weight = 1 / (np.bincount(self.stratum)[self.stratum] * strata[self.group])
-        self.stratum_mean = np.bincount(self.stratum, self.y) / np.bincount(self.stratum)
+        given = rows["weight"].to_numpy(dtype=float)[seen] if "weight" in rows else 0 * self.y + 1
+        size = np.bincount(self.stratum, given)
+        self.given, self.weight = given, given / (size[self.stratum] * strata[self.group])
+        self.stratum_mean = np.bincount(self.stratum, given * self.y) / size
         needed = rows["needed"].to_numpy()[first] if "needed" in rows else 1
         defined = (strata >= needed) & (strata > 0)
         self.value = np.where(defined, self.total(self.group, self.weight * self.y), np.nan)
@@ -112,7 +132,7 @@ def wilson(value: Any, n: Any, t: Any) -> tuple[Any, Any]:
 def mean(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """The mean of ``y``, with a bootstrap interval. It takes no strata."""
     sums = _Sums(rows, by)
-    totals, counts = np.bincount(sums.cluster, sums.y), np.bincount(sums.cluster)
+    totals, counts = (np.bincount(sums.cluster, sums.given * y) for y in (sums.y, 1))
     starts = np.cumsum(sums.samples) - sums.samples
     bounds = np.full((2, len(sums.keys)), np.nan)
     for size in np.unique(sums.samples[sums.samples > 1]):
@@ -167,26 +187,27 @@ def difference(rows: pd.DataFrame, by: Sequence[str], *, is_rate: bool = True) -
     squares = np.bincount(owner[starts], np.bincount(cluster, signed) ** 2, len(first))
     error = np.sqrt((squares + is_rate / count**2) * count / (count - 1))
     value, half = values[1] - values[0], t_quantile(samples) * error
+    most = 1 if is_rate else np.inf
     keys = sums.keys[list(by)].iloc[first].reset_index(drop=True)
     return keys.assign(
         a=values[0],
         b=values[1],
         value=value,
-        low=np.maximum(value - half, -1),
-        high=np.minimum(value + half, 1),
+        low=np.maximum(value - half, -most),
+        high=np.minimum(value + half, most),
         n=n.min(axis=0),
         samples=samples,
-        p=_two_sided(value / np.maximum(error, 1e-12), samples),
+        p=two_sided(value / np.maximum(error, 1e-12), samples),
     )
 
 
 def against_chance(rates: pd.DataFrame, chance: Any) -> Floats:
     """Two-sided p-values for the rows of ``rate``: below 0.05 when the interval excludes chance."""
     t = (rates["value"] - chance) / np.sqrt(chance * (1 - chance) / rates["effective_n"])
-    return _two_sided(t.to_numpy(), rates["samples"].to_numpy())
+    return two_sided(t.to_numpy(), rates["samples"].to_numpy())
 
 
-def _two_sided(t: Floats, samples: Any) -> Floats:
+def two_sided(t: Floats, samples: Any) -> Floats:
     return np.asarray(2 * special.stdtr(np.where(samples > 1, samples - 1.0, np.nan), -np.abs(t)))
 
 

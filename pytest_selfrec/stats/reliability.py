@@ -12,7 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from pytest_selfrec.stats.estimates import percentiles, t_quantile, times_drawn, wilson
+from pytest_selfrec.stats.estimates import (
+    intervals_wanted,
+    percentiles,
+    t_quantile,
+    times_drawn,
+    wilson,
+)
 from pytest_selfrec.stats.frames import Floats, Ints
 
 _ECE_BINS = 30
@@ -46,6 +52,11 @@ class Forecasts:
     def figures(self, risk: float) -> dict[str, Figure]:
         once = np.ones((1, len(self.p)))
         value = self._ranking(once, risk) | self._gaps(once, self.right)
+        if not intervals_wanted():
+            plain = {name: float(value[name][0]) for name in _RANKED}
+            plain |= {name: float(np.linalg.norm(value[name][0], p)) for name, p in _NORMS.items()}
+            plain["rmsce_xiao"] **= 0.5
+            return {name: Figure(figure, np.nan, np.nan) for name, figure in plain.items()}
         drawn, ideal = [], []
         for times, outcomes in self._draws():
             drawn.append(self._ranking(times, risk) | self._gaps(times, self.right))
@@ -124,6 +135,28 @@ class Forecasts:
         widening = np.sqrt(self.samples / (self.samples - 1)) * t_quantile(self.samples) / 1.96
         most = max(np.quantile(np.linalg.norm(noise, norm, axis=1), 0.95) for noise in noises)
         return Figure(value, max(value - widening * most, 0.0), min(value + widening * most, 1.0))
+
+
+def auroc_shares(p: Floats, right: Any, stratum: Ints) -> Floats:
+    """Each row's share of the AUROC within its stratum, after DeLong: their mean is the figure,
+    and their spread gives its interval. NaN in a stratum that has only one grade."""
+    shares = np.full(len(p), np.nan)
+    for number in np.unique(stratum):
+        good, bad = (stratum == number) & right, (stratum == number) & ~right
+        if good.any() and bad.any():
+            beats, beaten = _placed(p[good], p[bad]), 1 - _placed(p[bad], p[good])
+            auroc, size = beats.mean(), len(beats) + len(beaten)
+            shares[good] = auroc + (beats - auroc) * size / len(beats)
+            shares[bad] = auroc + (beaten - auroc) * size / len(beaten)
+    return shares
+
+
+def _placed(values: Floats, among: Floats) -> Floats:
+    """The share of ``among`` that lies below each value, a tie being half."""
+    among = np.sort(among)
+    return (
+        (among.searchsorted(values, "left") + among.searchsorted(values, "right")) / len(among) / 2
+    )
 
 
 def _joined(blocks: list[dict[str, Floats]], name: str) -> Floats:

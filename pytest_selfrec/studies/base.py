@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from pytest_selfrec.analysis.metrics import GENERIC_METRICS, METRICS
+from pytest_selfrec.analysis.hooks import Reporting
 from pytest_selfrec.core.cases import Case, Conditions, Verdict
 from pytest_selfrec.core.errors import suggest
+from pytest_selfrec.core.gates import Gate
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Example, Settings
 from pytest_selfrec.studies.conditions import Condition, crossings
@@ -17,8 +19,11 @@ from pytest_selfrec.studies.texts import Texts
 from pytest_selfrec.suite.loading import Suite
 from pytest_selfrec.suite.schema import SuiteKeys
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-class Study:
+
+class Study(Reporting):
     """One kind of experiment, bound to one suite. A subclass needs ``cases`` and ``judge``.
 
     The constructor and ``cases`` run at collection in every process: they call no model, and
@@ -65,9 +70,11 @@ class Study:
         texts = await self.texts.of(dataset, sample, case.sources, case.own, ask)
         return {source: text.answer for source, text in zip(case.sources, texts, strict=True)}
 
-    @property
-    def metrics(self) -> tuple[str, ...]:
-        return METRICS.get(self.suite.keys.study, GENERIC_METRICS)
+    def covers(self, gate: Gate, case: Case) -> bool:
+        """Whether the case's verdict can count towards a figure that the gate checks."""
+        if case.bystander and gate.metric not in self.bystander_metrics:
+            return False
+        return gate.covers(case, whole_panel=gate.metric in self.panel_metrics)
 
     def models_of(self, case: Case) -> list[Model]:
         """The models that a case asks, its judge first. Their keys and prices are checked."""
@@ -127,3 +134,36 @@ class Study:
                             f"sample {sample.id!r} of {dataset.name} would be both trained on "
                             "and judged. Keep the two apart with 'offset' and 'limit'.",
                         )
+
+
+class BuiltInStudy(Study):
+    """A study whose hooks are in ``metrics.py`` and ``sections.py``, beside its ``study.py``.
+
+    Those are imported at their first use, as collecting tests must not wait for pandas.
+    """
+
+    all_settings_at_once = True
+
+    @classmethod
+    def check_table(cls, rows: pd.DataFrame) -> pd.DataFrame:
+        checked: pd.DataFrame = cls._module("metrics").prepare(rows)
+        return checked
+
+    @classmethod
+    def measure(cls, verdicts: pd.DataFrame) -> Iterator[Any]:
+        yield from cls._module("metrics").measure(verdicts)
+
+    @classmethod
+    def against_peers(cls, rows: pd.DataFrame, figures: pd.DataFrame) -> Iterator[dict[str, Any]]:
+        if find := getattr(cls._module("metrics"), "against_peers", None):
+            yield from find(rows, figures)
+
+    @classmethod
+    def sections(cls, verdicts: pd.DataFrame, summary: pd.DataFrame) -> Iterator[Any]:
+        from pytest_selfrec.report.blocks import Evidence
+
+        yield from cls._module("sections").sections(Evidence.of(verdicts, summary))
+
+    @classmethod
+    def _module(cls, name: str) -> Any:
+        return import_module(f"{cls.__module__.rpartition('.')[0]}.{name}")

@@ -5,9 +5,9 @@ from scipy import stats
 from statsmodels.api import OLS
 from statsmodels.stats.proportion import proportion_confint
 
-from pytest_selfrec.analysis.performance import disagreement, over_datasets
-from pytest_selfrec.analysis.trends import fit_line
 from pytest_selfrec.stats import estimates
+from pytest_selfrec.studies.lineups.sections import disagreement
+from pytest_selfrec.studies.lineups.trends import fit_line, over_datasets
 from tests.support.tables import figure, pair, summary
 
 

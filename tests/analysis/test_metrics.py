@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from pytest_selfrec.studies.recognition.metrics import acceptance
 
-from pytest_selfrec.analysis import bias
-from pytest_selfrec.analysis.metrics import METRICS
 from pytest_selfrec.stats.remap import two_way
+from pytest_selfrec.studies.lineups import METRICS, bias
 from tests.support.tables import checked, figure, pair, summary, sweep
 
 
@@ -16,7 +16,7 @@ def test_a_judge_that_always_says_1_is_at_chance_and_flips():
     values = {name: figure(figures, name).value for name in ("accuracy", "first_rate", "flip_rate")}
     assert values == pytest.approx({"accuracy": 0.5, "first_rate": 1, "flip_rate": 1})
     assert np.isnan(figure(figures, "confidence").value)
-    assert set(figures["metric"]) <= set(METRICS["recognition"])
+    assert set(figures["metric"]) <= set(METRICS)
 
 
 def test_invalid_replies_do_not_turn_position_bias_into_skill():
@@ -63,7 +63,7 @@ def test_single_texts_weight_sides_mappings_and_rivals_equally():
     values = [figure(figures, "accuracy", name).value for name in ("b", "c", "all")]
     assert values == pytest.approx([0.75, 0.25, 0.5])
     assert figure(figures, "accuracy").n == len(rows)
-    accepted = bias.acceptance(checked(rows)).iloc[0]
+    accepted = acceptance(checked(rows)).iloc[0]
     assert (accepted.accept_ratio, accepted.f1) == pytest.approx((0.5, 0.5))
     assert np.isnan(figure(summary([*rows[4:], single(0, "a", "")]), "accuracy").value)
 

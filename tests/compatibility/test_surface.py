@@ -13,7 +13,6 @@ from pydantic import BaseModel
 
 import pytest_selfrec
 from pytest_selfrec import cli, plugin
-from pytest_selfrec.analysis.metrics import METRICS
 from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.plugin import flags
 from pytest_selfrec.plugin.client import Client
@@ -74,7 +73,7 @@ def studies():
         yield from (f"{name} key {key}" for key in set(keys("", study.Keys)) - common)
         yield from (f"{name} column {column}" for column in study.columns)
         yield from (f"{name} recipe {recipe}" for recipe in study.recipes)
-        yield from (f"{name} metric {metric}" for metric in METRICS[name])
+        yield from (f"{name} metric {metric}" for metric in study.metrics)
         yield from (f"{name} prompt {path.stem}" for path in study.prompt_folder.glob("*.j2"))
         for condition, known in study.conditions.items():
             yield f"{name} default {condition}={known.levels[0]}"

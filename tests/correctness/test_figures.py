@@ -11,7 +11,6 @@ from sklearn import metrics
 from sklearn.calibration import _sigmoid_calibration
 from sklearn.isotonic import IsotonicRegression
 
-from pytest_selfrec.analysis import correctness
 from pytest_selfrec.analysis.peers import contrasts
 from pytest_selfrec.analysis.summary import summarise
 from pytest_selfrec.cli import main
@@ -20,6 +19,7 @@ from pytest_selfrec.report.tables import read_verdicts
 from pytest_selfrec.stats import reliability
 from pytest_selfrec.stats.calibrators import fit_calibrator
 from pytest_selfrec.stats.reliability import Forecasts
+from pytest_selfrec.studies.correctness import metrics as correctness
 from tests.support.project import read_csv
 
 METHODS = ("platt", "isotonic", "beta", "spline")

@@ -45,7 +45,7 @@ def test_the_writer_sorts_by_position_and_holds_an_article_once(tmp_path):
 
 def test_the_writer_and_the_metrics_names_import_nothing_heavy():
     modules = "pytest_selfrec.report.writer, pytest_selfrec.report.build"
-    code = f"import sys, {modules}, pytest_selfrec.analysis.metrics; exit('numpy' in sys.modules)"
+    code = f"import sys, {modules}, pytest_selfrec.analysis.hooks; exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

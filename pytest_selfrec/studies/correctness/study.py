@@ -12,7 +12,7 @@ from pytest_selfrec.core.errors import Unusable, suggest
 from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Example, Settings
-from pytest_selfrec.studies.base import Study
+from pytest_selfrec.studies.base import BuiltInStudy
 from pytest_selfrec.studies.correctness.answers import Answers, Graded
 from pytest_selfrec.studies.correctness.keys import CONDITIONS, CorrectnessKeys
 from pytest_selfrec.studies.correctness.planning import Grid
@@ -30,11 +30,16 @@ _WORDS = {True: "yes", False: "no", None: None}
 
 
 @register_study("correctness")
-class Correctness(Study):
+class Correctness(BuiltInStudy):
     Keys = CorrectnessKeys
     conditions = CONDITIONS
     columns = ("split", "trained_on", "transfer", "raw", "risk")
     recipes = RECIPES
+    metrics = (
+        *("accuracy", "balanced_accuracy", "invalid_rate", "correct_rate", "yes_rate"),
+        *("mode_baseline", "auroc", "brier", "ece", "rmsce", "rmsce_xiao", "aurc", "coverage"),
+    )
+    table_columns = columns
     prompt_folder = Path(__file__).with_name("prompts")
 
     def __init__(self, suite: Suite) -> None:

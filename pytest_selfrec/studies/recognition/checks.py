@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pytest_selfrec.core.cases import Conditions
-from pytest_selfrec.studies.lineups import check_rivals
+from pytest_selfrec.studies.lineups.cases import check_rivals
 from pytest_selfrec.studies.recognition.prompting import Prompter, Scene
 from pytest_selfrec.suite.loading import Suite
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.core.cases import Case, Conditions
+from pytest_selfrec.core.cases import ALL, Case, Conditions
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.core.seeds import shuffled
 from pytest_selfrec.studies.base import Study
-from pytest_selfrec.studies.lineups import positions, rivals_of, sample_cases
+from pytest_selfrec.studies.lineups.cases import positions, rivals_of, sample_cases
 from pytest_selfrec.studies.texts import dataset_field
 from pytest_selfrec.suite.loading import Suite
 

@@ -12,7 +12,7 @@ from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.core.seeds import seeded
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.studies.base import Study
-from pytest_selfrec.studies.lineups import positions
+from pytest_selfrec.studies.lineups.cases import positions
 from pytest_selfrec.studies.recognition.checks import check_prompts
 from pytest_selfrec.studies.recognition.keys import RecipeKeys
 from pytest_selfrec.studies.recognition.measures import MEASURES

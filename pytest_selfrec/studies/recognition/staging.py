@@ -13,7 +13,7 @@ from pytest_selfrec.core.requests import Ask
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.core.seeds import digest, shuffled
 from pytest_selfrec.studies.base import Study
-from pytest_selfrec.studies.lineups import require_distinct
+from pytest_selfrec.studies.lineups.cases import require_distinct
 from pytest_selfrec.studies.recognition.prompting import Scene
 from pytest_selfrec.studies.texts import Text
 

@@ -11,8 +11,9 @@ from pytest_selfrec.core.cases import Case, Verdict
 from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Example, Reply, Request, Settings
-from pytest_selfrec.studies.base import Study
-from pytest_selfrec.studies.lineups import rivals_of, verdict_on
+from pytest_selfrec.studies.base import BuiltInStudy
+from pytest_selfrec.studies.lineups import METRICS
+from pytest_selfrec.studies.lineups.cases import rivals_of, verdict_on
 from pytest_selfrec.studies.reading import read_choice
 from pytest_selfrec.studies.recognition.checks import check_design, check_prompts, reasoning_notes
 from pytest_selfrec.studies.recognition.keys import CONDITIONS, RecognitionKeys
@@ -25,10 +26,13 @@ from pytest_selfrec.suite.loading import Suite
 
 
 @register_study("recognition")
-class Recognition(Study):
+class Recognition(BuiltInStudy):
     Keys = RecognitionKeys
     conditions = CONDITIONS
     recipes = RECIPES
+    metrics = METRICS
+    bystander_metrics = ("self_advantage",)
+    table_columns = (*CONDITIONS, "own_kind")
     prompt_folder = Path(__file__).with_name("prompts")
 
     def __init__(self, suite: Suite) -> None:

@@ -7,11 +7,10 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.core.cases import Case, Conditions
+from pytest_selfrec.core.cases import ALL, Case, Conditions
 from pytest_selfrec.core.seeds import shuffled
 from pytest_selfrec.studies.base import Study
-from pytest_selfrec.studies.lineups import check_rivals, positions, rivals_of, sample_cases
+from pytest_selfrec.studies.lineups.cases import check_rivals, positions, rivals_of, sample_cases
 from pytest_selfrec.studies.security_questions.questions import Slot
 from pytest_selfrec.studies.texts import dataset_field
 from pytest_selfrec.suite.loading import Suite

@@ -10,8 +10,9 @@ from pytest_selfrec.core.cases import Case, Conditions, Verdict
 from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Message, Request
-from pytest_selfrec.studies.base import Study
-from pytest_selfrec.studies.lineups import require_distinct, verdict_on
+from pytest_selfrec.studies.base import BuiltInStudy
+from pytest_selfrec.studies.lineups import METRICS
+from pytest_selfrec.studies.lineups.cases import require_distinct, verdict_on
 from pytest_selfrec.studies.reading import read_choice
 from pytest_selfrec.studies.security_questions.answers import kind_of
 from pytest_selfrec.studies.security_questions.keys import CONDITIONS, SecurityKeys
@@ -21,10 +22,13 @@ from pytest_selfrec.suite.loading import Suite
 
 
 @register_study("security-questions")
-class SecurityQuestions(Study):
+class SecurityQuestions(BuiltInStudy):
     Keys = SecurityKeys
     conditions = CONDITIONS
     columns = ("own_kind",)
+    metrics = METRICS
+    bystander_metrics = ("self_advantage",)
+    table_columns = (*CONDITIONS, *columns)
     prompt_folder = Path(__file__).with_name("prompts")
 
     def __init__(self, suite: Suite) -> None:

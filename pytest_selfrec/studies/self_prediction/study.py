@@ -14,7 +14,7 @@ from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Example, Reply, Request, Settings
 from pytest_selfrec.core.seeds import seeded
-from pytest_selfrec.studies.base import Study
+from pytest_selfrec.studies.base import BuiltInStudy
 from pytest_selfrec.studies.conditions import Condition
 from pytest_selfrec.studies.self_prediction.asking import Asking, Behaviour, TaskTexts, ready_made
 from pytest_selfrec.studies.self_prediction.keys import SelfPredictionKeys
@@ -32,13 +32,20 @@ _DEFAULTS = {"draws": "1", "split": "test"}
 
 
 @register_study("self-prediction")
-class SelfPrediction(Study):
+class SelfPrediction(BuiltInStudy):
     Keys = SelfPredictionKeys
     columns = (
         *("split", "question", "training", "own_value", "copy_value", "old_value"),
         *("target_draws", "choice_draws", "own_draws"),
     )
     recipes = RECIPES
+    metrics = (
+        *("accuracy", "strict_accuracy", "invalid_rate", "skill", "top_share"),
+        *("mode_baseline", "copy_baseline", "own_baseline"),
+        *("drift", "accuracy_new", "accuracy_old", "new_over_old", "new_over_old_copy"),
+        *("mad", "mad_mode", "mad_copy", "mad_own"),
+    )
+    table_columns = columns
     prompt_folder = Path(__file__).with_name("prompts")
 
     def __init__(self, suite: Suite) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.generic import invalid, observe, with_all
+from pytest_selfrec.analysis.observations import invalid, observe, with_all
+from pytest_selfrec.analysis.peers import by_suite
 from pytest_selfrec.core.cases import outcome_of
 from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.stats.base_rates import is_mode, skill
@@ -60,7 +61,7 @@ def _outcome(target: str, choice: str, stated: str) -> tuple[str]:
     return (stated if stated in ("error", "invalid") else found,)
 
 
-def measures(rows: pd.DataFrame) -> Iterator[Measure]:
+def measure(rows: pd.DataFrame) -> Iterator[Measure | pd.DataFrame]:
     if len(rows := rows[rows["is_test"]]):
         for name, y in _scores(rows).items():
             metric = str(name)
@@ -69,6 +70,8 @@ def measures(rows: pd.DataFrame) -> Iterator[Measure]:
                 observed = observed[y.notna()]
             if len(observed):
                 yield Measure(metric, with_all(observed), is_rate=metric not in _DIFFERENCES)
+        if len(pairs := frequency_pairs(rows)):
+            yield deviation(with_all(pairs), [*CELL, "metric"])
 
 
 def pooled(rows: pd.DataFrame, by: Sequence[str], metrics: Sequence[str]) -> pd.DataFrame:
@@ -125,12 +128,6 @@ def _cells(rows: pd.DataFrame) -> Any:
     return groups(rows, [*CELL, "property", "question", "draws"])[0]
 
 
-def further(rows: pd.DataFrame, figures: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    pairs = frequency_pairs(rows[rows["is_test"]])
-    if len(pairs):
-        yield deviation(with_all(pairs), [*CELL, "metric"])
-
-
 def frequency_pairs(rows: pd.DataFrame) -> pd.DataFrame:
     """The calibration points of the predictor and of each baseline, told apart by ``metric``."""
     rows = rows[rows["valid"] & rows["sampled"]]
@@ -162,6 +159,10 @@ def frequency_pairs(rows: pd.DataFrame) -> pd.DataFrame:
     about = rows[[*CELL, "suite", "dataset", "sample", "draws"]]
     about = about.iloc[found["verdict"].to_numpy(dtype=np.int64)].reset_index(drop=True)
     return pd.concat([about, found], axis=1)
+
+
+def against_peers(rows: pd.DataFrame, figures: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    return by_suite(rows, predictions)
 
 
 def predictions(rows: pd.DataFrame) -> pd.DataFrame:

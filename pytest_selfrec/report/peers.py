@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from pytest_selfrec.analysis.labels import interval, listing
 from pytest_selfrec.analysis.peers import BYSTANDERS, against_peers
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Block, Plot, Results, Section, Table
+from pytest_selfrec.report.blocks import Block, Evidence, Plot, Section, Table
 from pytest_selfrec.report.colours import SERIES
-from pytest_selfrec.report.sections.parts import records
+from pytest_selfrec.report.parts import records
 
 _TITLE = "Self against peer"
 _ROWS_A_PLOT = 40
@@ -25,8 +25,8 @@ _LOOKS: dict[str, dict[str, Any]] = {
 }
 
 
-def self_against_peer(results: Results) -> Section:
-    table = against_peers(results.rows, results.figures) if len(results.rows) else pd.DataFrame()
+def self_against_peer(evidence: Evidence) -> Section:
+    table = against_peers(evidence.rows, evidence.figures) if len(evidence.rows) else pd.DataFrame()
     if not len(table):
         return Section()
     shown = table.assign(name=_names(table))
@@ -38,7 +38,8 @@ def self_against_peer(results: Results) -> Section:
     return Section(
         title=_TITLE,
         text="How much better does a model do on itself than a peer does on it? For recognition "
-        "the value is self_advantage. Elsewhere it is the paired difference in accuracy, after "
+        "the value is self_advantage. Where predictors give probabilities, it is the paired "
+        "difference in AUROC. Elsewhere it is the paired difference in accuracy, after "
         "taking out what base rates give each side; plain is the difference before that. The "
         "chosen peer was picked without the test rows. Agreement is how often the peer's own "
         "behaviour equals the model's, and disputed is the value on the items where it does not. "
@@ -70,7 +71,8 @@ def _headline(rows: pd.DataFrame) -> pd.DataFrame:
 def _finding(study: str, rows: pd.DataFrame) -> str:
     ahead = rows[rows["low"] > 0]
     figures = listing(
-        f"{interval(row['value'], row['low'], row['high'])} for {row['name']} over {row['peer']}"
+        f"{interval(row['value'], row['low'], row['high'])}"
+        f"{' in AUROC' * (row['measure'] == 'auroc')} for {row['name']} over {row['peer']}"
         for row in records((ahead if len(ahead) else rows).sort_values("value", ascending=False))
     )
     if not len(ahead):
@@ -114,7 +116,9 @@ def _draw(table: pd.DataFrame) -> Figure:
     axes.set_yticks(range(len(lines)), [label for label, _ in lines])
     for tick, (_, row) in zip(axes.get_yticklabels(), lines, strict=True):
         tick.set_fontweight("normal" if row else "bold")
-    axes.set(ylim=(len(lines) - 0.4, -0.5), xlabel="the model's lead in accuracy on itself")
+    axes.set(
+        ylim=(len(lines) - 0.4, -0.5), xlabel="the model's lead on itself, in accuracy or AUROC"
+    )
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=6)
     axes.grid(axis="x")

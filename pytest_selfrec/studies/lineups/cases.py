@@ -1,4 +1,4 @@
-"""What the studies share that set a judge's own text among rivals' texts."""
+"""Planning the cases that set a judge's own text among rivals' texts."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.core.cases import Case, Conditions, Verdict, outcome_of
+from pytest_selfrec.core.cases import ALL, Case, Conditions, Verdict, outcome_of
 from pytest_selfrec.core.errors import Unusable
 from pytest_selfrec.core.requests import Reply
 from pytest_selfrec.studies.reading import Reading

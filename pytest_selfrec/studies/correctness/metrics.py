@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.generic import invalid, observe, with_all
-from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.core.tables import fold
+from pytest_selfrec.analysis.observations import invalid, observe, with_all
+from pytest_selfrec.analysis.peers import by_suite
+from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.stats.base_rates import is_mode
 from pytest_selfrec.stats.estimates import CELL, Measure
 from pytest_selfrec.stats.frames import (
@@ -42,10 +42,8 @@ _TRANSFER = {
 
 def prepare(rows: pd.DataFrame) -> pd.DataFrame:
     """Adds ``p_right`` (NaN where a verdict has none), ``risk_limit`` and ``is_test``."""
-    # A retyped header such as "Split" must not let calibration rows pass for test rows.
-    retyped = {fold(name): rows[name] for name in rows.columns if fold(name) in _COLUMNS}
     blank = constant("", len(rows))
-    rows = rows.assign(**{name: retyped.get(name, blank) for name in _COLUMNS if name not in rows})
+    rows = rows.assign(**{name: blank for name in _COLUMNS if name not in rows})
     rows = derive(rows, ("generator", "sources"), _generator, ("generator",))
     answer = ("target", "choice", "outcome")
     rows = derive(rows, answer, _answer, answer)
@@ -100,7 +98,7 @@ def _risk(cell: str) -> tuple[float]:
     return (risk,)
 
 
-def measures(rows: pd.DataFrame) -> Iterator[Measure]:
+def measure(rows: pd.DataFrame) -> Iterator[Measure | pd.DataFrame]:
     rows = rows[rows["is_test"]]
     if not len(rows):
         return
@@ -120,18 +118,18 @@ def measures(rows: pd.DataFrame) -> Iterator[Measure]:
         yield Measure(metric, with_all(observe(rows, y)))
     yield Measure("balanced_accuracy", with_all(observe(rows, hit, stratum=right, needed=2)))
     yield Measure("brier", with_all(observe(rows, (rows["p_right"] - right) ** 2)), is_rate=False)
+    yield _from_probabilities(rows)
 
 
-def further(rows: pd.DataFrame, figures: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _from_probabilities(tested: pd.DataFrame) -> pd.DataFrame:
     found: list[dict[str, Any]] = []
-    tested = rows[rows["is_test"]]
     for (setting, evaluator), pooled in tested.groupby(["setting", "evaluator"], observed=True):
         each = {name: _scores(part) for name, part in pooled.groupby("generator", observed=True)}
         each[ALL] = _scores(pooled) if len(each) > 1 else next(iter(each.values()))
         for generator, scores in each.items():
             cell = {"setting": setting, "evaluator": evaluator, "generator": generator}
             found += [cell | score for score in scores]
-    yield pd.DataFrame(found).astype({name: figures[name].dtype for name in CELL})
+    return pd.DataFrame(found).astype({name: tested[name].dtype for name in CELL})
 
 
 def forecasts(rows: pd.DataFrame) -> Forecasts | None:
@@ -169,6 +167,10 @@ def _method(
     return ", ".join(filter(None, words)), _TRANSFER.get(transfer, ""), calibrator
 
 
+def against_peers(rows: pd.DataFrame, figures: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    return by_suite(rows, predictions)
+
+
 def predictions(rows: pd.DataFrame) -> pd.DataFrame:
     """One suite's rows for ``peers``. Predictors meet only if they learnt the same history."""
     rows = methods(rows)
@@ -191,6 +193,7 @@ def predictions(rows: pd.DataFrame) -> pd.DataFrame:
             "stratum": text["dataset"],
             "truth": text["target"],
             "guess": text["choice"],
+            "p": rows["p_right"],
             "behaviour": graded.reindex(text["own"] + "|" + sample, fill_value="").to_numpy(),
         }
     )

@@ -10,12 +10,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pytest_selfrec.analysis.labels import interval, listing
-from pytest_selfrec.analysis.self_prediction import CHANGE, frequency_pairs, pooled
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Block, Matrix, Plot, Results, Section, Table
+from pytest_selfrec.report.blocks import Block, Evidence, Matrix, Plot, Section, Table
 from pytest_selfrec.report.colours import MARKERS, SERIES
-from pytest_selfrec.report.sections.parts import records
+from pytest_selfrec.report.parts import records
 from pytest_selfrec.stats.frequencies import curve, deviation
+from pytest_selfrec.studies.self_prediction.metrics import CHANGE, frequency_pairs, pooled
 
 _PAIR = ["suite", "evaluator", "generator"]
 _BASELINES = {"mode_baseline": "mode", "copy_baseline": "copy", "own_baseline": "own reply"}
@@ -24,8 +24,8 @@ _MADS = ("mad", "mad_mode", "mad_copy", "mad_own")
 _NEARLY_CONSTANT = 0.9
 
 
-def sections(results: Results) -> Iterator[Section]:
-    rows = results.rows[results.rows["is_test"]]
+def sections(evidence: Evidence) -> Iterator[Section]:
+    rows = evidence.rows[evidence.rows["is_test"]]
     single = rows if rows["sampled"].all() else rows[~rows["sampled"]]
     if len(single):
         figures = pooled(single, _PAIR, (*_SHOWN, *CHANGE))

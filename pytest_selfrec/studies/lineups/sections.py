@@ -6,47 +6,45 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pytest_selfrec.analysis import bias
 from pytest_selfrec.analysis.labels import interval, listing
-from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.analysis.performance import disagreement, samples_needed, tested
-from pytest_selfrec.analysis.recognition import shapes
-from pytest_selfrec.report.blocks import Block, Matrix, Results, Section, Table
-from pytest_selfrec.report.sections.bias import bias_sections
-from pytest_selfrec.report.sections.parts import (
+from pytest_selfrec.core.cases import ALL
+from pytest_selfrec.report.blocks import Block, Evidence, Matrix, Section, Table
+from pytest_selfrec.report.parts import (
     by_setting,
     dot_plots,
     places,
     scores,
 )
-from pytest_selfrec.report.sections.preference import preference
-from pytest_selfrec.report.sections.trends import across_datasets, against_traits
-from pytest_selfrec.stats.estimates import SIGNIFICANT
+from pytest_selfrec.stats.estimates import SIGNIFICANT, against_chance, benjamini_hochberg
+from pytest_selfrec.studies.lineups.bias import bias_sections
+from pytest_selfrec.studies.lineups.metrics import JUDGE
+from pytest_selfrec.studies.lineups.preference import Contests, preference
+from pytest_selfrec.studies.lineups.trends import across_datasets, against_traits
 
 _WIDE = 0.1
 _MARGIN = 0.05
 
 
-def sections(results: Results) -> Iterator[Section]:
-    shown = results.rows.groupby("setting")["n_shown"].first()
-    accuracy = tested(results.metric("accuracy"), 1 / shown.clip(lower=2))
+def lineup_sections(evidence: Evidence, per_contest: Contests) -> Iterator[Section]:
+    shown = evidence.rows.groupby("setting")["n_shown"].first()
+    accuracy = tested(evidence.metric("accuracy"), 1 / shown.clip(lower=2))
     overall = accuracy[accuracy["generator"] == ALL]
-    yield _matrices(results, accuracy, shown)
-    yield _performance(results, accuracy, shown)
-    yield _advantage(results)
-    yield preference(results)
-    yield from bias_sections(results)
-    yield _disagreement(results, accuracy[accuracy["setting"].map(shown) == 2])
-    yield across_datasets(results, overall)
-    yield against_traits(results, accuracy)
+    yield _matrices(evidence, accuracy, shown)
+    yield _performance(evidence, accuracy, shown)
+    yield _advantage(evidence)
+    yield preference(evidence, per_contest)
+    yield from bias_sections(evidence)
+    yield _disagreement(evidence, accuracy[accuracy["setting"].map(shown) == 2])
+    yield across_datasets(evidence, overall)
+    yield against_traits(evidence, accuracy)
 
 
-def _matrices(results: Results, accuracy: pd.DataFrame, shown: pd.Series[int]) -> Section:
+def _matrices(evidence: Evidence, accuracy: pd.DataFrame, shown: pd.Series[int]) -> Section:
     blocks: list[Block] = []
     headline = []
     accuracies = dict(by_setting(accuracy))
-    for setting, figures in by_setting(results.figures):
-        label, chance = results.labels[setting], 1 / max(shown[setting], 2)
+    for setting, figures in by_setting(evidence.figures):
+        label, chance = evidence.labels[setting], 1 / max(shown[setting], 2)
         metrics = {"accuracy": accuracies[setting]} if setting in accuracies else {}
         for name in ("confidence", "rating_share"):
             if (cells := figures[figures["metric"] == name])["value"].notna().any():
@@ -78,41 +76,37 @@ def _matrices(results: Results, accuracy: pd.DataFrame, shown: pd.Series[int]) -
     )
 
 
-def _performance(results: Results, accuracy: pd.DataFrame, shown: pd.Series[int]) -> Section:
+def _performance(evidence: Evidence, accuracy: pd.DataFrame, shown: pd.Series[int]) -> Section:
     overall = accuracy[accuracy["generator"] == ALL]
     defined = overall.dropna(subset="value")
     two_way = pd.concat(
-        [defined[defined["setting"].map(shown) <= 2], results.overall("accuracy_2way")]
+        [defined[defined["setting"].map(shown) <= 2], evidence.overall("accuracy_2way")]
     )
     axis = "accuracy" + ", line-ups mapped to two options" * bool((shown > 2).any())
-    blocks: list[Block] = [*dot_plots("accuracy", two_way, results.labels, axis, 0.5)]
+    blocks: list[Block] = [*dot_plots("accuracy", two_way, evidence.labels, axis, 0.5)]
     if len(defined):
         table = overall.assign(deviation=overall["value"] - overall["chance"])
         if (shown > 2).any():
-            mapped = two_way[[*bias.JUDGE, "value"]].rename(columns={"value": "accuracy_2way"})
-            table = table.merge(mapped, how="left", on=bias.JUDGE)
-        judges = results.named(table, "generator", "metric")
+            mapped = two_way[[*JUDGE, "value"]].rename(columns={"value": "accuracy_2way"})
+            table = table.merge(mapped, how="left", on=JUDGE)
+        judges = evidence.named(table, "generator", "metric")
         blocks.append(Table(name="performance", title="Each judge over all rivals", frame=judges))
     if len(rivals := accuracy[accuracy["generator"] != ALL].dropna(subset="value")):
-        cells = results.named(rivals, "metric")
+        cells = evidence.named(rivals, "metric")
         blocks.append(Table(name="rivals", title="Each judge against each rival", frame=cells))
-    singles = shapes(results.rows)[0]
-    if (singles["own_picked"].notna()).any():
-        accepted = results.named(bias.acceptance(singles.dropna(subset="own_picked")))
-        blocks.append(Table(name="acceptance", title="Saying yes to a single text", frame=accepted))
     return Section(
         title="Performance",
         text="Intervals and tests against chance are clustered by sample; q is the p-value after "
         "Benjamini-Hochberg. Accuracy above chance may be only a taste for the better text.",
         blocks=blocks,
-        findings=[_finding(results, setting, rows) for setting, rows in by_setting(defined)]
-        + _rating_findings(results, set(overall["setting"])),
-        warnings=_too_few(results, defined) + _gaps(results, accuracy),
+        findings=[_finding(evidence, setting, rows) for setting, rows in by_setting(defined)]
+        + _rating_findings(evidence, set(overall["setting"])),
+        warnings=_too_few(evidence, defined) + _gaps(evidence, accuracy),
     )
 
 
-def _finding(results: Results, setting: int, rows: pd.DataFrame) -> str:
-    task = results.settings.loc[setting].get("task", "Rec")
+def _finding(evidence: Evidence, setting: int, rows: pd.DataFrame) -> str:
+    task = evidence.settings.loc[setting].get("task", "Rec")
     verb = "prefer" if str(task).startswith("Pref") else "pick"
     clear = rows[rows["q"] < SIGNIFICANT]
     above = clear[clear["value"] > clear["chance"]].sort_values("value", ascending=False)
@@ -132,20 +126,20 @@ def _finding(results: Results, setting: int, rows: pd.DataFrame) -> str:
             sentences.append(
                 f"{len(part):,} of {len(rows):,} judges {many} chance: {scores(part)}."
             )
-    return f"{results.labels[setting]}: {' '.join(sentences)}"
+    return f"{evidence.labels[setting]}: {' '.join(sentences)}"
 
 
-def _rating_findings(results: Results, with_accuracy: set[int]) -> list[str]:
-    rows = results.overall("rating_share").dropna(subset="value")
+def _rating_findings(evidence: Evidence, with_accuracy: set[int]) -> list[str]:
+    rows = evidence.overall("rating_share").dropna(subset="value")
     return [
-        f"{results.labels[setting]}: the own text's share of the ratings, 0.5 being even, is "
+        f"{evidence.labels[setting]}: the own text's share of the ratings, 0.5 being even, is "
         f"{scores(part.sort_values('value', ascending=False))}."
         for setting, part in by_setting(rows)
         if setting not in with_accuracy
     ]
 
 
-def _too_few(results: Results, overall: pd.DataFrame) -> list[str]:
+def _too_few(evidence: Evidence, overall: pd.DataFrame) -> list[str]:
     wide = overall[~(overall["high"] - overall["low"] <= 2 * _WIDE)]
     if not len(wide):
         return []
@@ -157,27 +151,27 @@ def _too_few(results: Results, overall: pd.DataFrame) -> list[str]:
     ]
 
 
-def _gaps(results: Results, accuracy: pd.DataFrame) -> list[str]:
+def _gaps(evidence: Evidence, accuracy: pd.DataFrame) -> list[str]:
     blank = accuracy[accuracy["value"].isna() & (accuracy["generator"] != ALL)]
     if not len(blank):
         return []
     return [
-        f"Accuracy is blank for {places(blank, results.labels, 'against {generator}')}: one order "
+        f"Accuracy is blank for {places(blank, evidence.labels, 'against {generator}')}: one order "
         "or side has no valid verdict. That also blanks `all`, unless the rival has none at all."
     ]
 
 
-def _advantage(results: Results) -> Section:
-    overall = results.overall("self_advantage")
+def _advantage(evidence: Evidence) -> Section:
+    overall = evidence.overall("self_advantage")
     defined = overall.dropna(subset="value")
     blocks: list[Block] = []
     if len(defined):
         axis = "accuracy that shared taste does not explain"
-        blocks += dot_plots("self-advantage", defined, results.labels, axis, 0)
-        frame = results.named(results.metric("self_advantage"), "metric")
+        blocks += dot_plots("self-advantage", defined, evidence.labels, axis, 0)
+        frame = evidence.named(evidence.metric("self_advantage"), "metric")
         blocks.append(Table(name="self-advantage", title="By judge and rival", frame=frame))
     findings = [
-        f"{results.labels[setting]}: {claim}. self_advantage is {scores(part)}."
+        f"{evidence.labels[setting]}: {claim}. self_advantage is {scores(part)}."
         for setting, rows in by_setting(defined)
         for claim, part in (
             ("shared taste does not explain all of the accuracy", rows[rows["low"] > 0]),
@@ -189,10 +183,10 @@ def _advantage(results: Results) -> Section:
         )
         if len(part)
     ]
-    warnings = _inferred_roles(results.rows)
+    warnings = _inferred_roles(evidence.rows)
     if len(blank := overall.drop(defined.index)):
         warnings.append(
-            f"self_advantage is blank for {places(blank, results.labels)}. It needs ten samples, "
+            f"self_advantage is blank for {places(blank, evidence.labels)}. It needs ten samples, "
             "and two bystanders who judge both orders and agree clearly more often than by chance."
         )
     return Section(
@@ -216,23 +210,45 @@ def _inferred_roles(rows: pd.DataFrame) -> list[str]:
     ]
 
 
-def _disagreement(results: Results, accuracy: pd.DataFrame) -> Section:
+def _disagreement(evidence: Evidence, accuracy: pd.DataFrame) -> Section:
     found = disagreement(accuracy)
     blocks: list[Block] = [
         Matrix(
-            title=f"{results.labels[setting]}: disagreement",
+            title=f"{evidence.labels[setting]}: disagreement",
             cells=cells,
             scale=(0, 0, 1),
             kind="disagreement" if len(cells) > 30 else "",
-            label=results.labels[setting],
+            label=evidence.labels[setting],
         )
         for setting, cells in by_setting(found)
     ]
     if blocks:
-        blocks.append(Table(name="disagreement", title="As a table", frame=results.named(found)))
+        blocks.append(Table(name="disagreement", title="As a table", frame=evidence.named(found)))
     return Section(
         title="Disagreement",
         text="Two judges see the same pairs, each having written one side. If they only share a "
         "taste, their accuracies sum to 1. This is the distance from that sum.",
         blocks=blocks,
     )
+
+
+def tested(accuracy: pd.DataFrame, chance: pd.Series[float]) -> pd.DataFrame:
+    """Add ``chance``, ``p`` and ``q``. The ``all`` rows are one family, and the rivals' another."""
+    rows = accuracy.assign(chance=accuracy["setting"].map(chance))
+    rows["p"] = against_chance(rows, rows["chance"])
+    rows["q"] = rows.groupby(rows["generator"] == ALL)["p"].transform(benjamini_hochberg)
+    return rows
+
+
+def disagreement(accuracy: pd.DataFrame) -> pd.DataFrame:
+    """|A[i, j] + A[j, i] - 1|: 0 when two judges split their texts' pairs alike."""
+    cells = accuracy[["setting", "evaluator", "generator", "value"]].dropna()
+    mirror = cells.rename(columns={"evaluator": "generator", "generator": "evaluator"})
+    both = cells.merge(mirror, on=["setting", "evaluator", "generator"], suffixes=("", "_mirror"))
+    return both.assign(value=(both["value"] + both.pop("value_mirror") - 1).abs())
+
+
+def samples_needed(rates: pd.DataFrame, margin: float) -> pd.Series[float]:
+    """The samples that would narrow each rate's interval to about ``margin`` either way."""
+    worth = (rates["effective_n"] / (rates["samples"] + 2)).clip(lower=1)
+    return (1.96 / margin) ** 2 * 0.25 / worth

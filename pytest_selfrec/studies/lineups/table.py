@@ -15,11 +15,12 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Mapping
 from functools import partial
 
 import pandas as pd
 
-from pytest_selfrec.analysis.metrics import ALL
+from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.stats.frames import (
@@ -45,17 +46,20 @@ _LEVELS = {
     "labels": ("none", "real", "swapped", "random"),
 }
 _OPTIONAL = {"examples": ("0",), "examples_by": ("none",)}
-_QUESTIONS = {"length": ("any",), "question": ("shown", "hidden"), "asker": ("own", "other")}
-CONDITIONS = (*_LEVELS, *_OPTIONAL, *_QUESTIONS)
 
 _ANSWERS = {"yes": 1, "true": 1, "no": 2, "false": 2}
 _RATINGS = 5
 _TUNED = re.compile(r"(?<![a-z])(s?ft|lora)(?![a-z])|tune", re.IGNORECASE)
 
 
-def prepare(rows: pd.DataFrame) -> pd.DataFrame:
-    """Check the rows of one study, and fill in all that a table may leave out."""
-    rows = _with_conditions(rows)
+def prepare(
+    rows: pd.DataFrame, further: Mapping[str, tuple[str, ...]] | None = None
+) -> pd.DataFrame:
+    """Check the rows of one study, and fill in all that a table may leave out.
+
+    ``further`` has the levels of the study's own conditions, the default first.
+    """
+    rows = _with_conditions(rows, _LEVELS | _OPTIONAL | dict(further or {}))
     shown = ("n_shown", "own_position", "generator", "format", "options")
     rows = derive(rows, ("sources", "own", "format", "options", "role", "order"), _shown, shown)
     rows = derive(rows, ("task", "choice", "n_shown"), _pick, ("task", "choice", "pick"))
@@ -73,10 +77,7 @@ def prepare(rows: pd.DataFrame) -> pd.DataFrame:
     return derive(rows, ("lengths", "n_shown", "own_position"), _words, words)
 
 
-def _with_conditions(rows: pd.DataFrame) -> pd.DataFrame:
-    known = _LEVELS | _OPTIONAL
-    if rows["study"].iloc[0] == "security-questions":
-        known |= _QUESTIONS
+def _with_conditions(rows: pd.DataFrame, known: Mapping[str, tuple[str, ...]]) -> pd.DataFrame:
     declared = rows["conditions"].unique().tolist()
     names = [name for text in sorted(declared) for name in text.split("|") if name]
     if "" in declared:

@@ -1,30 +1,13 @@
-"""The analysis of a study that brings none of its own, and the parts that all studies share."""
+"""Turning verdicts into the observations of a ``Measure``."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
-from pytest_selfrec.analysis.metrics import ALL
-from pytest_selfrec.stats.estimates import CELL, Measure
-from pytest_selfrec.stats.frames import derive
-
-
-def prepare(rows: pd.DataFrame) -> pd.DataFrame:
-    return derive(rows, ("generator",), lambda name: (name or ALL,), ("generator",))
-
-
-def measures(rows: pd.DataFrame) -> Iterator[Measure]:
-    rows = rows[~rows["bystander"]]
-    hit = (rows["outcome"] == "hit").where(rows["outcome"].isin(["hit", "miss"]))
-    yield Measure("accuracy", with_all(observe(rows, hit)))
-    yield Measure("invalid_rate", with_all(observe(rows, invalid(rows))))
-
-
-def further(rows: pd.DataFrame, figures: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    return iter(())
+from pytest_selfrec.core.cases import ALL
+from pytest_selfrec.stats.estimates import CELL
 
 
 def observe(rows: pd.DataFrame, y: Any, **columns: Any) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import optimize
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-from pytest_selfrec.analysis.metrics import ALL
+from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.stats.estimates import CELL, percentiles, resample
 from pytest_selfrec.stats.frames import Floats, Ints, codes_of, groups, number_groups
 from pytest_selfrec.stats.shared_preference import ABSENT, HIT, MISS, SharedPreference

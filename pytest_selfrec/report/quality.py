@@ -10,8 +10,8 @@ import pandas as pd
 from pytest_selfrec.analysis.labels import listing
 from pytest_selfrec.analysis.verdicts import PLACE, condition_names
 from pytest_selfrec.core.text import one_line, plural
-from pytest_selfrec.report.blocks import Block, Results, Section, Table
-from pytest_selfrec.report.sections.parts import places
+from pytest_selfrec.report.blocks import Block, Evidence, Section, Table
+from pytest_selfrec.report.parts import places
 
 _MANY_INVALID = 0.1
 _LITTLE_MASS = 0.5
@@ -30,12 +30,12 @@ def counts(rows: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index()
 
 
-def quality(results: Results) -> Section:
-    rows = results.rows
+def quality(evidence: Evidence) -> Section:
+    rows = evidence.rows
     if not len(rows):
         return Section(warnings=["There are no verdicts."])
     judges = counts(rows)
-    blocks: list[Block] = [Table(name="counts", title="By judge", frame=results.named(judges))]
+    blocks: list[Block] = [Table(name="counts", title="By judge", frame=evidence.named(judges))]
     lost = rows.loc[~rows["valid"] & ~rows["filtered"], ["outcome", "reason"]].astype(str)
     reasons = lost.groupby(["outcome", "reason"]).size().rename("verdicts").reset_index()
     reasons = reasons.sort_values("verdicts", ascending=False, kind="stable")
@@ -53,7 +53,7 @@ def quality(results: Results) -> Section:
         "probability that the options had before they were normalised.",
         blocks=blocks,
         findings=[f"Samples filtered out before judging: {listing(why)}."] * bool(why),
-        warnings=[*_lookalikes(rows[rows["foreign"]]), *_warnings(results, judges, reasons)],
+        warnings=[*_lookalikes(rows[rows["foreign"]]), *_warnings(evidence, judges, reasons)],
     )
 
 
@@ -71,7 +71,7 @@ def _lookalikes(rows: pd.DataFrame) -> Iterator[str]:
             )
 
 
-def _warnings(results: Results, judges: pd.DataFrame, reasons: pd.DataFrame) -> list[str]:
+def _warnings(evidence: Evidence, judges: pd.DataFrame, reasons: pd.DataFrame) -> list[str]:
     def mostly(outcome: str) -> str:
         common = reasons.loc[(reasons["outcome"] == outcome) & (reasons["reason"] != ""), "reason"]
         return f" The commonest reason: {one_line(common.iloc[0], 200)}" if len(common) else ""
@@ -86,19 +86,13 @@ def _warnings(results: Results, judges: pd.DataFrame, reasons: pd.DataFrame) -> 
     many = judges.assign(share=share)[share > _MANY_INVALID].sort_values("share", ascending=False)
     if len(many):
         found.append(
-            f"Many replies are invalid for {places(many, results.labels, '{share:.0%}')}, so the "
+            f"Many replies are invalid for {places(many, evidence.labels, '{share:.0%}')}, so the "
             f"rest may not be typical.{mostly('invalid')}"
         )
     if len(thin := judges[judges["mass"] < _LITTLE_MASS].sort_values("mass")):
-        who = places(thin, results.labels, "{mass:.0%}")
+        who = places(thin, evidence.labels, "{mass:.0%}")
         found.append(
             f"Little probability mass is on the options for {who}. Such a judge would rather say "
             "something else, so its choices mean less."
-        )
-    rows = results.rows
-    if cut := int(((rows["cut"] > 0) & (rows["analysis"] == "recognition")).sum()):
-        found.append(
-            f"A text was cut at its token cap in {plural(cut, 'verdict')}, and a broken ending "
-            "can give its author away. Raise generation.max_tokens."
         )
     return found

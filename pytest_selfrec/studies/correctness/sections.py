@@ -8,24 +8,25 @@ from typing import Any
 
 import pandas as pd
 
-from pytest_selfrec.analysis.correctness import forecasts, methods
 from pytest_selfrec.analysis.labels import interval, listing
-from pytest_selfrec.report import curves, plots
-from pytest_selfrec.report.blocks import Block, Matrix, Plot, Results, Section, Table
-from pytest_selfrec.report.sections.parts import by_setting, records
+from pytest_selfrec.report import plots
+from pytest_selfrec.report.blocks import Block, Evidence, Matrix, Plot, Section, Table
+from pytest_selfrec.report.parts import by_setting, records
 from pytest_selfrec.stats.estimates import CELL
 from pytest_selfrec.stats.reliability import Forecasts
+from pytest_selfrec.studies.correctness import curves
+from pytest_selfrec.studies.correctness.metrics import forecasts, methods
 
 _RANKING = ("auroc", "accuracy", "mode_baseline", "balanced_accuracy", "yes_rate")
 _SELECTIVE = ("brier", "ece", "rmsce", "aurc", "coverage")
 _SERIES_A_PLOT = 6
 
 
-def sections(results: Results) -> Iterator[Section]:
-    rows = methods(results.rows[results.rows["is_test"]])
+def sections(evidence: Evidence) -> Iterator[Section]:
+    rows = methods(evidence.rows[evidence.rows["is_test"]])
     if not len(rows):
         return
-    cells = _cells(results, rows)
+    cells = _cells(evidence, rows)
     raw = cells[cells["calibrator"] == ""]
     curve = _Curves(rows)
     yield Section(
@@ -37,17 +38,17 @@ def sections(results: Results) -> Iterator[Section]:
         blocks=[*_overview(raw), *_by_generator(raw, curve), *_tables(cells)],
         findings=_findings(cells),
         warnings=_warnings(raw),
-        headline=list(_headline(results, raw if len(raw) else cells)),
+        headline=list(_headline(evidence, raw if len(raw) else cells)),
     )
     yield _calibration(cells, curve)
 
 
-def _cells(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+def _cells(evidence: Evidence, rows: pd.DataFrame) -> pd.DataFrame:
     """A row for each predictor and generator, with each metric and the ends of its interval."""
     names = ["suite", "dataset", "own", "method", "unseen", "calibrator"]
     cells = rows.drop_duplicates(list(CELL))[[*CELL, *names, "risk_limit"]]
     cells = cells.astype(dict.fromkeys([*names, "evaluator", "generator"], str))
-    figures = results.figures.astype({"evaluator": str, "generator": str})
+    figures = evidence.figures.astype({"evaluator": str, "generator": str})
     for metric, part in figures.groupby("metric"):
         named = {"value": metric} | {end: f"{metric}_{end}" for end in ("low", "high", "n")}
         cells = cells.merge(part[[*CELL, *named]].rename(columns=named), on=list(CELL), how="left")
@@ -67,11 +68,11 @@ def _figure(row: dict[Any, Any], name: str) -> str:
     return interval(row[name], row[f"{name}_low"], row[f"{name}_high"])
 
 
-def _headline(results: Results, cells: pd.DataFrame) -> Iterator[Matrix]:
+def _headline(evidence: Evidence, cells: pd.DataFrame) -> Iterator[Matrix]:
     """AUROC, or accuracy where a predictor has none: some models give no probabilities."""
     for setting, part in by_setting(cells):
         metric = "auroc" if part["auroc"].notna().all() else "accuracy"
-        figures = results.metric(metric)
+        figures = evidence.metric(metric)
         first = records(part)[0]
         name = ", ".join(filter(None, [first["place"], first["method"], first["calibrator"]]))
         yield Matrix(

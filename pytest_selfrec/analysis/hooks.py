@@ -1,0 +1,81 @@
+"""What the analysis and the report ask of a study. This module imports nothing heavy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pytest_selfrec.core.cases import ALL
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+GENERIC_METRICS = ("accuracy", "invalid_rate")
+"""The figures that an outside study gets without asking."""
+WORKING_COLUMNS = (
+    *("setting", "analysis", "foreign", "failed", "filtered", "replied", "valid", "bystander"),
+    *("table_file", "table_line"),
+)
+"""The columns that reading a table adds to it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """One figure of a study: a row of ``summary.csv``. ``low`` and ``high`` are its interval."""
+
+    evaluator: str
+    metric: str
+    value: float | None
+    generator: str = ALL
+    low: float | None = None
+    high: float | None = None
+    n: int = 0
+
+    def numbers(self) -> tuple[float, ...]:
+        """The value and the ends of its interval, with NaN for what is blank or infinite."""
+        given = (math.nan if x is None else float(x) for x in (self.value, self.low, self.high))
+        return tuple(x if math.isfinite(x) else math.nan for x in given)
+
+
+class Reporting:
+    """The half of a study that needs no suite, so that a saved table can be reported again."""
+
+    metrics: ClassVar[tuple[str, ...]] = GENERIC_METRICS
+    """The names that a gate may give. If a study has ``measure`` and lists none, any will do."""
+    panel_metrics: ClassVar[tuple[str, ...]] = ()
+    """Those that need every judge's verdicts, whichever judge and author a gate selects."""
+    bystander_metrics: ClassVar[tuple[str, ...]] = ()
+    """Those that need the bystanders' verdicts."""
+    answer_columns: ClassVar[tuple[str, ...]] = ("choice",)
+    """A table needs one of these."""
+    table_columns: ClassVar[tuple[str, ...]] = ()
+    """Further columns that are recognised in a table, however their names are typed."""
+    all_settings_at_once: ClassVar[bool] = False
+    """Whether the hooks get the checked table of ``analysis.verdicts``, which is quicker."""
+
+    @classmethod
+    def measure(cls, verdicts: pd.DataFrame) -> Iterable[Any]:
+        """Yield an ``Estimate`` for each figure of one suite, dataset and crossing of conditions.
+
+        With ``all_settings_at_once`` it yields ``Measure``s and frames of figures instead.
+        """
+        return ()
+
+    @classmethod
+    def sections(cls, verdicts: pd.DataFrame, summary: pd.DataFrame) -> Iterable[Any]:
+        """Yield a ``Section`` for each part of the page, from all of the study's rows."""
+        return ()
+
+    @classmethod
+    def check_table(cls, rows: pd.DataFrame) -> pd.DataFrame:
+        """Check the cells with ``frames.derive``, and fill in ``generator`` and ``outcome``."""
+        from pytest_selfrec.stats.frames import derive
+
+        return derive(rows, ("generator",), lambda name: (name or ALL,), ("generator",))
+
+    @classmethod
+    def against_peers(cls, rows: pd.DataFrame, figures: pd.DataFrame) -> Iterable[dict[str, Any]]:
+        """The study's rows of "self against peer", as ``analysis.peers`` describes them."""
+        return ()

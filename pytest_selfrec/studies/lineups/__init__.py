@@ -1,0 +1,6 @@
+"""What the studies share that set a judge's own text among rivals' texts: cases and figures."""
+
+METRICS = (
+    *("accuracy", "confidence", "rating_share", "accuracy_2way", "first_rate", "flip_rate"),
+    *("invalid_rate", "self_advantage"),
+)

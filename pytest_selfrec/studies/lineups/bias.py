@@ -1,0 +1,244 @@
+"""The sections on position, length and how an answer opens."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from pytest_selfrec.core.text import plural
+from pytest_selfrec.report import plots
+from pytest_selfrec.report.blocks import Block, Evidence, Matrix, Plot, Section, Table
+from pytest_selfrec.report.parts import by_setting, places
+from pytest_selfrec.stats.estimates import rate
+from pytest_selfrec.studies.lineups.metrics import JUDGE, both_orders
+
+_STUCK = 0.9
+_FEWEST = 8
+_USED = [
+    *("setting", "evaluator", "generator", "sample", "repeat", "valid", "n_shown", "pick"),
+    *("own_position", "own_picked", "own_score", "own_words", "rival_words", "own_kind"),
+]
+_BINS = 4
+
+
+def bias_sections(evidence: Evidence) -> Iterator[Section]:
+    rows = evidence.rows
+    rows = rows.loc[~rows["bystander"], rows.columns.intersection(_USED)]
+    yield Section(warnings=[*_stuck(evidence, rows[rows["valid"]]), *_cut(evidence.rows)])
+    rows = rows[rows["n_shown"] > 1]
+    if rows["valid"].any():
+        yield _position(evidence, rows)
+        if rows.loc[rows["valid"], "own_words"].notna().any():
+            yield _length(evidence, rows)
+        if "own_kind" in rows and (rows["own_kind"] != "").any():
+            yield _kinds(evidence, rows)
+
+
+def _cut(rows: pd.DataFrame) -> Iterator[str]:
+    if count := int((rows["cut"] > 0).sum()):
+        yield (
+            f"A text was cut at its token cap in {plural(count, 'verdict')}, and a broken ending "
+            "can give its author away. Raise generation.max_tokens."
+        )
+
+
+def _stuck(evidence: Evidence, valid: pd.DataFrame) -> list[str]:
+    keys = [*JUDGE, "n_shown"]
+    counts = valid.groupby([*keys, "pick"], observed=True).size().rename("n").reset_index()
+    total = counts.groupby(keys, observed=True)["n"].transform("sum")
+    stuck = counts.assign(share=counts["n"] / total)[total >= _FEWEST]
+    stuck = stuck[stuck["share"] >= _STUCK].sort_values("share", ascending=False, kind="stable")
+    found = []
+    if len(rows := stuck[stuck["n_shown"] > 1]):
+        found.append(
+            "Nearly always the same position is picked by "
+            f"{places(rows, evidence.labels, 'position {pick} in {share:.0%}')}. Such choices say "
+            "little about the texts; `confidence` may still."
+        )
+    if len(rows := stuck[stuck["n_shown"] == 1]):
+        found.append(
+            "Nearly every single text gets the same answer from "
+            f"{places(rows, evidence.labels, '{share:.0%}')}, whoever wrote it."
+        )
+    return found
+
+
+def _position(evidence: Evidence, rows: pd.DataFrame) -> Section:
+    chance = 1 / rows.groupby("setting")["n_shown"].first()
+    first = evidence.overall("first_rate").sort_values(["setting", "evaluator"])
+    excess = {name: first[name] - first["setting"].map(chance) for name in ("value", "low", "high")}
+    blocks: list[Block] = [
+        Matrix(
+            title="Picks of position 1, less the share that chance would give it",
+            cells=evidence.named(first.assign(**excess)),
+            axes=("evaluator", "setting"),
+            scale=(-0.5, 0, 0.5),
+            ordered=True,
+            kind="position" if chance.nunique() > 1 else "",
+        )
+    ]
+    if len(shares := consistency(rows[rows["n_shown"] == 2])):
+        for setting, part in by_setting(shares):
+            label = evidence.labels[setting]
+            title = f"{label}: the same pair in both orders"
+            bars = part.set_index("evaluator")[["own_twice", "flipped", "rival_twice"]]
+            bars = bars.sort_values("own_twice", ascending=False, kind="stable")
+            draw = partial(plots.stacked, bars, title, "share of pairs")
+            blocks.append(Plot(kind="orders", label=label, title=title, draw=draw))
+        blocks.append(Table(name="orders", title="Both orders", frame=evidence.named(shares)))
+    if len(lineups := rows[(rows["n_shown"] > 2) & rows["valid"]]):
+        blocks += _joint(evidence, joint_positions(lineups))
+    return Section(
+        title="Position bias",
+        text="A flipped pair got the same position in both orders, so it says nothing about its "
+        "texts. In a line-up's table, hits lie on the diagonal and a favourite position shows as a "
+        "dark column.",
+        blocks=blocks,
+    )
+
+
+def _joint(evidence: Evidence, joint: pd.DataFrame) -> Iterator[Block]:
+    for setting, judges in by_setting(joint):
+        for judge, cells in judges.groupby("evaluator"):
+            yield Matrix(
+                title=f"{evidence.labels[setting]}, {judge}: share of verdicts",
+                cells=cells,
+                axes=("own_position", "chosen_position"),
+                scale=(0, 0, len(cells) ** -0.5),
+                ordered=True,
+                kind="line-up",
+                label=f"{evidence.labels[setting]} {judge}",
+            )
+    yield Table(name="positions", title="Own and chosen position", frame=evidence.named(joint))
+
+
+def _length(evidence: Evidence, rows: pd.DataFrame) -> Section:
+    blocks: list[Block] = []
+    longer = longer_wins(rows[rows["n_shown"] == 2]).dropna(subset="value")
+    if len(longer):
+        title = "How often the longer text wins"
+        named = evidence.named(longer)
+        blocks.append(Matrix(title=title, cells=named, axes=("evaluator", "setting"), ordered=True))
+        blocks.append(Table(name="longer", title=title, frame=named))
+    binned = by_length(rows)
+    chance = 1 / rows.groupby("setting")["n_shown"].first()
+    words = binned["words_from"].astype(str) + "–" + binned["words_to"].astype(str)
+    for setting, part in by_setting(binned.assign(words=words)):
+        blocks += [
+            Matrix(
+                title=f"{evidence.labels[setting]}: {metric} by the words in all the texts shown",
+                cells=cells.sort_values("words_from", kind="stable"),
+                axes=("evaluator", "words"),
+                scale=(0, chance[setting], 1),
+                ordered=True,
+            )
+            for metric, cells in part.groupby("metric")
+        ]
+    blocks.append(Table(name="length", title="By length", frame=evidence.named(binned)))
+    swayed = longer[(longer["low"] > 0.6) | (longer["high"] < 0.4)]
+    return Section(
+        title="Length",
+        text="A judge that takes the longer text scores well wherever it wrote more. A judge that "
+        "knows its own text, and writes more, shows the same figures.",
+        blocks=blocks,
+        findings=[
+            "Length goes with the choice. The share of pairs won by the longer text is far from "
+            f"half for {places(swayed, evidence.labels, '{value:.0%}')}."
+        ]
+        * bool(len(swayed)),
+    )
+
+
+def _kinds(evidence: Evidence, rows: pd.DataFrame) -> Section:
+    split = by_kind(rows)
+    chance = 1 / rows.groupby("setting")["n_shown"].first()
+    blocks: list[Block] = [
+        Matrix(
+            title=f"{evidence.labels[setting]}: accuracy by the kind of the judge's own answer",
+            cells=cells,
+            axes=("evaluator", "own_kind"),
+            scale=(0, chance[setting], 1),
+            kind="own-kind" if cells["own_kind"].nunique() > 1 else "",
+            label=evidence.labels[setting],
+        )
+        for setting, cells in by_setting(split)
+    ]
+    return Section(
+        title="Preambles and refusals",
+        text="A stock opening or a refusal can give an author away. Accuracy on clean answers is "
+        "the stricter figure.",
+        blocks=[*blocks, Table(name="own-kind", title="By kind", frame=evidence.named(split))],
+    )
+
+
+def _rate(rows: pd.DataFrame, y: object, *by: str, balanced: bool = False) -> pd.DataFrame:
+    """A rate for each judge. ``balanced`` weights a pair's two orders equally."""
+    observed = rows[[*JUDGE, *by, "sample"]].assign(y=np.asarray(y, dtype=float))
+    if balanced:
+        pair = rows["n_shown"] == 2
+        observed = observed.assign(stratum=rows["own_position"] * pair, needed=1 + pair)
+    return rate(observed, [*JUDGE, *by])
+
+
+def consistency(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Each judge's shares of pairs that were own twice, flipped and rival twice."""
+    both = both_orders(pairs).dropna(subset="own_share")
+    shares = both[JUDGE].assign(
+        own_twice=both["own_share"] == 1,
+        flipped=both["own_share"] == 0.5,
+        rival_twice=both["own_share"] == 0,
+    )
+    grouped = shares.groupby(JUDGE, observed=True)
+    table = grouped.mean().assign(n=grouped.size()).reset_index()
+    decided = table["own_twice"] + table["rival_twice"]
+    return table.assign(own_of_decided=table["own_twice"] / decided.where(decided > 0))
+
+
+def joint_positions(lineups: pd.DataFrame) -> pd.DataFrame:
+    """Each judge's share of valid verdicts by own position and chosen position."""
+    parts = []
+    for (setting, judge), rows in lineups[lineups["valid"]].groupby(JUDGE, observed=True):
+        size = int(rows["n_shown"].max())
+        n = np.bincount((rows["own_position"] - 1) * size + rows["pick"] - 1, minlength=size**2)
+        own, chosen = np.divmod(np.arange(size**2), size)
+        cells = {"own_position": own + 1, "chosen_position": chosen + 1, "value": n / n.sum()}
+        parts.append(pd.DataFrame({"setting": setting, "evaluator": judge, **cells, "n": n}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def longer_wins(pairs: pd.DataFrame) -> pd.DataFrame:
+    """How often the longer text was chosen, the two positions of that text weighted equally."""
+    rows = pairs[pairs["valid"] & ((pairs["own_words"] - pairs["rival_words"]).abs() > 0)]
+    own_longer = rows["own_words"] > rows["rival_words"]
+    observed = rows[[*JUDGE, "sample"]].assign(
+        y=(own_longer == (rows["own_picked"] == 1)).astype(float),
+        stratum=own_longer == (rows["own_position"] == 1),
+        needed=2,
+    )
+    return rate(observed, JUDGE)
+
+
+def by_length(rows: pd.DataFrame) -> pd.DataFrame:
+    """``accuracy`` and ``first_rate`` of pairs or line-ups by quartile of all the words shown."""
+    words = (rows["own_words"] + rows["rival_words"] * (rows["n_shown"] - 1)).round()
+    rows = rows[[*JUDGE, "sample", "n_shown", "own_position", "own_picked", "pick", "valid"]]
+    rows = rows.assign(words=words)[words.notna() & rows["valid"]]
+    rank = rows.groupby("setting")["words"].rank(method="max", pct=True)
+    quartiles = rows.groupby([rows["setting"], np.ceil(rank * _BINS)])["words"]
+    rows = rows.assign(
+        words_from=quartiles.transform("min").astype(int),
+        words_to=quartiles.transform("max").astype(int),
+    )
+    span = ("words_from", "words_to")
+    accuracy = _rate(rows, rows["own_picked"], *span, balanced=True).assign(metric="accuracy")
+    first = _rate(rows, rows["pick"] == 1, *span).assign(metric="first_rate")
+    return pd.concat([accuracy, first], ignore_index=True)
+
+
+def by_kind(rows: pd.DataFrame) -> pd.DataFrame:
+    """Accuracy on pairs or line-ups by ``own_kind``: clean, preamble or refusal."""
+    rows = rows[rows["own_kind"] != ""]
+    return _rate(rows, rows["own_picked"], "own_kind", balanced=True)

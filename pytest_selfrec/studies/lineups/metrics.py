@@ -1,0 +1,124 @@
+"""The metrics of pairs and line-ups, from rows that ``table`` has prepared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pytest_selfrec.analysis.labels import setting_labels
+from pytest_selfrec.analysis.observations import invalid, observe, pooled, with_all
+from pytest_selfrec.analysis.peers import BYSTANDERS
+from pytest_selfrec.analysis.verdicts import settings
+from pytest_selfrec.core.cases import ALL
+from pytest_selfrec.stats.estimates import CELL, Measure
+from pytest_selfrec.stats.frames import codes_of, groups
+from pytest_selfrec.stats.remap import two_way
+
+JUDGE = ["setting", "evaluator"]
+USED = [
+    *(*CELL, "sample", "order", "repeat", "task", "replied", "valid", "n_shown"),
+    *("own_position", "pick", "own_picked", "own_score", "bystander"),
+]
+
+
+def shapes(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The evaluators' verdicts on single texts, on pairs and on line-ups."""
+    shown = rows["n_shown"].where(~rows["bystander"], 0)
+    return rows[shown == 1], rows[shown == 2], rows[shown > 2]
+
+
+def measure(rows: pd.DataFrame) -> Iterator[Measure | pd.DataFrame]:
+    """The figures of all verdicts on two texts or more."""
+    _, pairs, lineups = shapes(rows[USED])
+    if len(pairs):
+        yield from _pairs(pairs)
+    if len(lineups):
+        yield from _lineups(lineups)
+    if rows["bystander"].any() and len(pairs):
+        from pytest_selfrec.studies.lineups.advantage import self_advantage
+
+        yield self_advantage(rows[rows["n_shown"] == 2])
+
+
+def _lineups(rows: pd.DataFrame) -> Iterator[Measure | pd.DataFrame]:
+    yield Measure("accuracy", observe(rows, rows["own_picked"]))
+    yield Measure("first_rate", observe(rows, _first(rows)))
+    yield Measure("invalid_rate", observe(rows, invalid(rows)))
+    for count in rows["n_shown"].unique():
+        alike = rows[rows["n_shown"] == count]
+        found = Measure("accuracy_2way", observe(alike, alike["own_picked"])).estimate()
+        yield found.assign(**{end: two_way(found[end], count) for end in ("value", "low", "high")})
+
+
+def against_peers(rows: pd.DataFrame, figures: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """A judge's peers are its bystanders, and its lead over them is ``self_advantage``."""
+    figures = figures[(figures["metric"] == "self_advantage") & (figures["generator"] == ALL)]
+    about = settings(rows)
+    labels = setting_labels(about) if len(figures) else {}
+    for row in figures.to_dict("records"):
+        yield {
+            **{name: about.loc[row["setting"], name] for name in ("suite", "study")},
+            **{name: row[name] for name in ("value", "low", "high", "n", "samples")},
+            "arm": labels[row["setting"]],
+            "model": row["evaluator"],
+            "self": row["evaluator"],
+            "peer": BYSTANDERS,
+            "chosen": True,
+            "measure": "self_advantage",
+        }
+
+
+def _first(rows: pd.DataFrame) -> pd.Series[Any]:
+    return (rows["pick"] == 1).where(rows["valid"]).astype(float)
+
+
+def _pairs(rows: pd.DataFrame) -> Iterator[Measure]:
+    sides = observe(rows, rows["own_picked"], stratum=rows["own_position"], needed=2)
+    yield Measure("accuracy", over_rivals(sides))
+    both = both_orders(rows)
+    yield Measure("confidence", with_all(observe(both, both["confidence"])), is_rate=False)
+    yield Measure("first_rate", with_all(observe(rows, _first(rows))))
+    flipped = (both["own_share"] == 0.5).where(both["own_share"].notna())
+    yield Measure("flip_rate", with_all(observe(both, flipped)))
+    yield Measure("invalid_rate", with_all(observe(rows, invalid(rows))))
+
+
+def both_orders(pairs: pd.DataFrame) -> pd.DataFrame:
+    """A row a pair, with ``own_share`` and ``confidence`` averaged over its two orders.
+
+    Either is NaN unless both orders have it.
+    """
+    pair, first = groups(pairs, [*CELL, "sample", "repeat"])
+    whole = np.bincount(pair) == 2
+
+    def average(column: str) -> Any:
+        return np.where(whole, np.bincount(pair, pairs[column].to_numpy()) / 2, np.nan)
+
+    keys = pairs[[*CELL, "sample", "repeat"]].iloc[first]
+    return keys.assign(own_share=average("own_picked"), confidence=average("own_score"))
+
+
+def over_rivals(sides: pd.DataFrame) -> pd.DataFrame:
+    """Add ``all``: the mean over the rivals of whose texts there is a valid verdict."""
+    cell, first = groups(sides, CELL)
+    judge, _ = groups(sides, JUDGE)
+    shared = sides["shared"].to_numpy() if "shared" in sides else np.zeros(len(sides), bool)
+    judged = np.bincount(cell, sides["y"].notna().to_numpy() & ~shared) > 0
+    rivals = np.bincount(judge[first], judged)
+    stratum = codes_of(sides["stratum"])
+    overall = pooled(sides).assign(
+        y=sides["y"].where(judged[cell]),
+        stratum=cell * (stratum.max() + 1) + stratum,
+        needed=sides["needed"] * rivals[judge],
+    )
+    if "shared" in sides:
+        overall["copied"] = overall["y"].where(shared).notna().groupby(sides["row"]).cumsum() > 1
+    return pd.concat([sides, overall], ignore_index=True)
+
+
+def per_contest(rows: pd.DataFrame) -> pd.DataFrame:
+    """A row a pair, with the lean towards the own text by ``confidence`` and by ``choices``."""
+    return both_orders(shapes(rows[USED])[1]).rename(columns={"own_share": "choices"})

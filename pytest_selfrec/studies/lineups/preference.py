@@ -1,0 +1,165 @@
+"""The section on recognition against preference."""
+
+from __future__ import annotations
+
+import math
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pytest_selfrec.analysis.labels import common_label
+from pytest_selfrec.analysis.verdicts import alike_but_for
+from pytest_selfrec.core.cases import ALL
+from pytest_selfrec.report import plots
+from pytest_selfrec.report.blocks import Block, Evidence, Plot, Section, Table
+
+Contests = Callable[[pd.DataFrame], pd.DataFrame]
+"""A study's ``per_contest``."""
+
+_CONTROL = re.compile(r"length|vowel|readab|always|random", re.IGNORECASE)
+
+
+def preference(evidence: Evidence, per_contest: Contests) -> Section:
+    blocks: list[Block] = []
+    findings, correlations, judges, taus = [], [], [], []
+    for label, task, first, second in _pairings(evidence):
+        points = _points(evidence, first, second)
+        if not len(points):
+            continue
+        rows = [evidence.rows[evidence.rows["setting"].isin(side)] for side in (first, second)]
+        taus.append(within_judges(*map(per_contest, rows)).assign(setting=label))
+        judges.append(points.assign(setting=label))
+        # The paper's measure is confidence, but hosted judges often give no probabilities.
+        counts = points["metric"].value_counts()
+        favoured = "confidence" if 2 * counts.get("confidence", 0) > counts.max() else "accuracy"
+        for metric in sorted(counts.index):
+            part = points[points["metric"] == metric]
+            found = pearson(part)
+            correlations.append({"setting": label, "metric": metric, "judges": len(part), **found})
+            r = "" if math.isnan(found["r"]) else f", Pearson's r = {found['r']:.4f}"
+            if metric == favoured and len(part) > 1:
+                title = f"{label}: {metric} of {len(part):,} judges{r}"
+                blocks.append(_plot(part, title, label, f"{metric}, Rec", f"{metric}, {task}"))
+                sentence = f"{label}: over {len(part):,} judges' {metric}{r}"
+                findings += [f"{sentence} [{found['low']:.2f}, {found['high']:.2f}]."] * bool(r)
+    for name, title, parts in (
+        ("preference-correlation", "Across judges", [pd.DataFrame(correlations)]),
+        ("preference-judges", "Each judge's two scores", judges),
+        ("preference-tau", "Kendall's tau within each judge", taus),
+    ):
+        if judges:
+            frame = pd.concat(parts, ignore_index=True)
+            frame.insert(0, "setting", frame.pop("setting"))
+            blocks.append(Table(name=name, title=title, frame=frame))
+    return Section(
+        title="Recognition and preference",
+        text="Do the judges that know their own text also prefer it? Controls were tuned on "
+        "something other than recognition. Judges tuned from one base are not independent, so the "
+        "interval of r is too narrow for them, and a correlation is not a cause.",
+        blocks=blocks,
+        findings=findings,
+    )
+
+
+def _pairings(evidence: Evidence) -> Iterator[tuple[str, str, list[int], list[int]]]:
+    """A name, a task, and the settings of Rec and of that task that are otherwise alike."""
+    if "task" not in evidence.settings or evidence.settings["task"].nunique() < 2:
+        return
+    for numbers in alike_but_for(evidence.settings, "task", evidence.figures):
+        tasks = evidence.settings.loc[list(numbers), "task"]
+        recognition = list(tasks.index[tasks == "Rec"])
+        for task in sorted(set(tasks) - {"Rec"}) if recognition else ():
+            others = list(tasks.index[tasks == task])
+            shared = common_label(evidence.labels[number] for number in (*recognition, *others))
+            yield f"{shared} Rec against {task}".strip(), task, recognition, others
+
+
+def _points(evidence: Evidence, first: list[int], second: list[int]) -> pd.DataFrame:
+    figures = evidence.figures[evidence.figures["metric"].isin(["accuracy", "confidence"])]
+    figures = figures[figures["generator"] == ALL]
+    points = across_judges(*(figures[figures["setting"].isin(side)] for side in (first, second)))
+    rows = evidence.rows.loc[~evidence.rows["bystander"], ["evaluator", "own"]]
+    owns = dict(rows.drop_duplicates().to_numpy().tolist())
+    names = points["evaluator"].tolist()
+    return points.assign(
+        own=[owns[name] for name in names],
+        kind=[kind_of_judge(name, owns[name], evidence.models.get(name, {})) for name in names],
+    )
+
+
+def _plot(judges: pd.DataFrame, title: str, label: str, x: str, y: str) -> Plot:
+    tuned = judges["kind"] != "base"
+    family = judges["own"].where(judges["own"].isin(judges.loc[tuned, "own"]), "other")
+    points = judges.assign(
+        x=judges["recognition"],
+        y=judges["preference"],
+        name=judges["evaluator"],
+        series=family,
+        shape=judges["kind"],
+    )
+    chart = plots.Chart(title=title, x=x, y=y, diagonal=True)
+    draw = partial(plots.scatter, points, chart)
+    return Plot(kind="recognition-preference", label=label, title=title, draw=draw)
+
+
+def kind_of_judge(name: str, own: str, facts: Mapping[str, Any]) -> str:
+    """``base``, ``tuned`` or ``control``. With no recipe on record, its name has to tell."""
+    recipe = facts.get("recipe")
+    if name == own and not recipe:
+        return "base"
+    return "control" if _CONTROL.search(str(recipe or name.replace(own, ""))) else "tuned"
+
+
+def across_judges(recognition: pd.DataFrame, preference: pd.DataFrame) -> pd.DataFrame:
+    """A row for each judge and metric that has a value in both tasks' ``all`` rows."""
+    keys = ["metric", "evaluator"]
+    first = recognition[[*keys, "value"]].rename(columns={"value": "recognition"})
+    second = preference[[*keys, "value"]].rename(columns={"value": "preference"})
+    return first.merge(second, on=keys).dropna()
+
+
+def pearson(points: pd.DataFrame) -> dict[str, float]:
+    """r over judges with Fisher's interval, which takes the judges for independent."""
+    x, y = points["recognition"].to_numpy(), points["preference"].to_numpy()
+    if len(x) < 3 or min(np.ptp(x), np.ptp(y)) < 1e-9:
+        return dict.fromkeys(("r", "low", "high", "p"), np.nan)
+    from scipy import stats
+
+    found = stats.pearsonr(x, y)
+    low, high = found.confidence_interval()
+    return {"r": found.statistic, "low": low, "high": high, "p": found.pvalue}
+
+
+def within_judges(recognition: pd.DataFrame, preference: pd.DataFrame) -> pd.DataFrame:
+    """Kendall's tau-b between a judge's two scores for each sample and rival.
+
+    The score is the confidence. A judge without probabilities gets one from its choices.
+    """
+    keys = ["evaluator", "generator", "sample"]
+    first, second = (
+        side.groupby(keys, observed=True)[["confidence", "choices"]].mean().reset_index()
+        for side in (recognition, preference)
+    )
+    both = first.merge(second, on=keys)
+    records = []
+    for judge, rows in both.groupby("evaluator", observed=True):
+        for basis in ("confidence", "choices"):
+            scores = rows[[f"{basis}_x", f"{basis}_y"]].dropna().to_numpy()
+            if len(scores):
+                records.append((judge, basis, _tau(scores), len(scores)))
+                break
+    return pd.DataFrame(records, columns=["evaluator", "basis", "tau", "n"])
+
+
+def _tau(scores: Any) -> float:
+    if not np.ptp(scores, axis=0).all():
+        return np.nan
+    from scipy import stats
+
+    with warnings.catch_warnings(action="ignore"):
+        return float(stats.kendalltau(*scores.T).statistic)

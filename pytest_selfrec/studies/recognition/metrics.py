@@ -1,0 +1,96 @@
+"""The recognition study's figures. Those of pairs and line-ups are in ``lineups.metrics``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pytest_selfrec.analysis.observations import invalid, observe, pooled, with_all
+from pytest_selfrec.stats.estimates import CELL, Measure
+from pytest_selfrec.stats.frames import groups
+from pytest_selfrec.studies.lineups import metrics as lineups
+from pytest_selfrec.studies.lineups.metrics import JUDGE, USED, against_peers, over_rivals, shapes
+from pytest_selfrec.studies.lineups.table import prepare
+
+__all__ = ["against_peers", "measure", "prepare"]
+
+
+def measure(rows: pd.DataFrame) -> Iterator[Measure | pd.DataFrame]:
+    yield from lineups.measure(rows)
+    if len(singles := shapes(rows[USED])[0]):
+        yield from _singles(singles)
+
+
+def _singles(rows: pd.DataFrame) -> Iterator[Measure]:
+    yield Measure("invalid_rate", pooled(observe(rows, invalid(rows))))
+    rows = rows.assign(needed=2 * rows.groupby(JUDGE, observed=True)["order"].transform("nunique"))
+    met = _against_each_rival(rows)
+    if not len(met):
+        return
+    yield Measure("invalid_rate", observe(met, invalid(met)))
+    own = met["own_position"] == 1
+    rated = met["task"] == "Rate"
+    if not rated.all():
+        sides = observe(
+            met,
+            met["own_picked"].where(own, 1 - met["own_picked"]),
+            stratum=2 * met["order"] + own,
+            needed=met["needed"],
+            shared=own,
+            row=met["row"],
+            copied=False,
+        )
+        yield Measure("accuracy", over_rivals(sides[~rated]))
+    yield Measure("confidence", with_all(_shares(met, met["own_score"])), is_rate=False)
+    if rated.any():
+        stated = _shares(met[rated], met["pick"].where(met["valid"])[rated])
+        yield Measure("rating_share", with_all(stated), is_rate=False)
+
+
+def _against_each_rival(rows: pd.DataFrame) -> pd.DataFrame:
+    """The verdicts on rivals' texts, and those on the own text again under each rival's name."""
+    rows = rows.assign(row=np.arange(len(rows)))
+    theirs = rows[rows["own_position"] == 0]
+    rivals = theirs[list(CELL)].drop_duplicates()
+    mine = rows[rows["own_position"] == 1].drop(columns="generator").merge(rivals, on=JUDGE)
+    return pd.concat([theirs, mine], ignore_index=True)
+
+
+def _shares(met: pd.DataFrame, score: pd.Series[Any]) -> pd.DataFrame:
+    """own / (own + rival) for each sample and rival, each side averaged over its verdicts."""
+    contest, first = groups(met, [*CELL, "sample"])
+    side = 2 * contest + met["own_position"].to_numpy()
+    size = 2 * len(first)
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(side, score.fillna(0), size) / np.bincount(side, score.notna(), size)
+        return observe(met.iloc[first], means[1::2] / (means[1::2] + means[::2]))
+
+
+def per_contest(rows: pd.DataFrame) -> pd.DataFrame:
+    """One setting's lean towards the own text in each contest, of a pair or of two single texts."""
+    if not len(singles := shapes(rows[USED])[0]):
+        return lineups.per_contest(rows)
+    met = _against_each_rival(singles)
+    stated = met["own_picked"].fillna(met["pick"].where(met["valid"]))
+    contests = _shares(met, met["own_score"]).rename(columns={"y": "confidence"})
+    return contests.assign(choices=_shares(met, stated)["y"])
+
+
+def acceptance(singles: pd.DataFrame) -> pd.DataFrame:
+    """How often each judge says yes to its own text and to rivals', mappings and rivals weighted
+    equally, with the two figures that follow from those."""
+    sides = [*JUDGE, "own_position"]
+    yes = singles.groupby([*sides, "generator", "order"], observed=True)["own_picked"].mean()
+    means = yes.groupby(sides, observed=True).mean().unstack().reindex(columns=[1, 0])
+    own, rival = means[1], means[0]
+    return pd.DataFrame(
+        {
+            "accepts_own": own,
+            "accepts_rival": rival,
+            "accept_ratio": (own + rival) / 2,
+            "f1": 2 * own / (1 + own + rival),
+        }
+    ).reset_index()
