@@ -28,7 +28,7 @@ class GateResult(NamedTuple):
 
 def check_gate(gate: Gate, table: pd.DataFrame) -> GateResult:
     """Check every row of the summary that the gate selects. ``table`` may hold more than those."""
-    rows = _selected(gate, table)
+    rows = selected_rows(gate, table)
     generators = gate.where.get("generator", (ALL,))
     figures = summarise(rows)
     checked = figures[figures["metric"] == gate.metric]
@@ -60,7 +60,8 @@ def check_gate(gate: Gate, table: pd.DataFrame) -> GateResult:
     return GateResult(False, "\n".join([f"{rule}; {faults[0]}", *faults[1:_LISTED], *more]) + ".")
 
 
-def _selected(gate: Gate, table: pd.DataFrame) -> pd.DataFrame:
+def selected_rows(gate: Gate, table: pd.DataFrame) -> pd.DataFrame:
+    """The verdicts from which the gate's figures are computed."""
     studies = [study for study, _ in by_study(table)]
     whole_panel = any(gate.metric in study.panel_metrics for study in studies)
     keep = ~table["bystander"] | any(gate.metric in study.bystander_metrics for study in studies)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -48,6 +49,8 @@ class Reporting:
     """Those that need every judge's verdicts, whichever judge and author a gate selects."""
     bystander_metrics: ClassVar[tuple[str, ...]] = ()
     """Those that need the bystanders' verdicts."""
+    share_metrics: ClassVar[tuple[str, ...]] = GENERIC_METRICS
+    """Those that are means of values from 0 to 1, each of which depends on its own sample alone."""
     answer_columns: ClassVar[tuple[str, ...]] = ("choice",)
     """A table needs one of these."""
     table_columns: ClassVar[tuple[str, ...]] = ()
@@ -79,3 +82,9 @@ class Reporting:
     def against_peers(cls, rows: pd.DataFrame, figures: pd.DataFrame) -> Iterable[dict[str, Any]]:
         """The study's rows of "self against peer", as ``analysis.peers`` describes them."""
         return ()
+
+
+def has_hook(study: type[Reporting], name: str) -> bool:
+    """Whether a study brings this hook. An ordinary method of that name is its own affair."""
+    found = inspect.getattr_static(study, name)
+    return isinstance(found, classmethod | staticmethod) and found is not vars(Reporting)[name]

@@ -146,7 +146,7 @@ def _auroc_shares(rows: pd.DataFrame, column: str) -> Any:
 
 
 def _auroc_lead(pairs: pd.DataFrame) -> Any:
-    """The paired difference in AUROC. Its low end is above 0 only if the model beats chance too."""
+    """The model's AUROC less the peer's, or less chance's if that is the higher, as for skill."""
     pairs = pairs.dropna(subset=["p", "their_p"])
     own, theirs = _auroc_shares(pairs, "p"), _auroc_shares(pairs, "their_p")
     if np.isnan(own).all():
@@ -156,7 +156,8 @@ def _auroc_lead(pairs: pd.DataFrame) -> Any:
     doubt = t_quantile(pairs["sample"].nunique()) / rarer / np.sqrt(2)
     value, low, high = np.transpose([_gap(pairs, own, theirs), _gap(pairs, own, 0 * own + 0.5)])
     half = np.hypot(np.maximum(high - value, value - low), doubt)
-    return value[0], np.maximum((value - half).min(), -1), np.minimum(value[0] + half[0], 1)
+    low, high = (value - half).min(), (value + _HALF_THE_TAIL * half).min()
+    return value.min(), np.maximum(low, -1), np.minimum(high, 1)
 
 
 def _gap(pairs: pd.DataFrame, own: Any, theirs: Any) -> Any:

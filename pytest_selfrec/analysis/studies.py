@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -11,14 +10,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.hooks import WORKING_COLUMNS, Reporting
+from pytest_selfrec.analysis.hooks import WORKING_COLUMNS, Reporting, has_hook
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.stats.frames import derive, number
 
 T = TypeVar("T")
-Studies = Mapping[str, type[Reporting]]
-"""The study of each suite, by the suite's name, where a run knows it."""
+Studies = Mapping[tuple[str, str], type[Reporting]]
+"""The studies that plugins bring, by suite and name. A blank suite stands for any."""
 
 DEFAULT_STUDY = "recognition"
 """What a table is taken for if it names no study."""
@@ -41,7 +40,9 @@ def with_analysis(table: pd.DataFrame, studies: Studies) -> pd.DataFrame:
 
     def key(suite: str, name: str) -> tuple[str]:
         fallback = registered.get(DEFAULT_STUDY, Reporting) if name in unscored else Reporting
-        study = studies.get(suite) or registered.get(name, fallback)
+        study = (
+            studies.get((suite, name)) or studies.get(("", name)) or registered.get(name, fallback)
+        )
         found = f"{name} {study.__module__}.{study.__qualname__}"
         _classes[found] = study
         return (found,)
@@ -54,12 +55,6 @@ def by_study(table: pd.DataFrame) -> Iterator[tuple[type[Reporting], pd.DataFram
     keys = sorted(table["analysis"].unique())
     for key in keys:
         yield _classes[key], table[table["analysis"] == key] if len(keys) > 1 else table
-
-
-def has_hook(study: type[Reporting], name: str) -> bool:
-    """Whether a study brings this hook. An ordinary method of that name is its own affair."""
-    found = inspect.getattr_static(study, name)
-    return isinstance(found, classmethod | staticmethod) and found is not vars(Reporting)[name]
 
 
 def as_read(rows: pd.DataFrame) -> pd.DataFrame:

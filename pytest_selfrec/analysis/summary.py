@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.hooks import Estimate, Reporting
+from pytest_selfrec.analysis.hooks import Estimate, Reporting, has_hook
 from pytest_selfrec.analysis.observations import invalid, observe, with_all
-from pytest_selfrec.analysis.studies import as_read, by_study, called, has_hook
+from pytest_selfrec.analysis.studies import as_read, by_study, called
 from pytest_selfrec.analysis.verdicts import PLACE
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.stats.estimates import CELL, Measure

@@ -150,6 +150,8 @@ class Verdict:
     usage: Usage | None = None
     extra: Mapping[str, Cell] = field(default_factory=dict)
     """The study's own columns."""
+    input: str = ""
+    """What the texts answer, where the report is to keep that apart from the prompt."""
 
     def cells(self) -> dict[str, Cell]:
         """Its row of ``verdicts.csv``, less the reply and usage."""

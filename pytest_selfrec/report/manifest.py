@@ -69,6 +69,7 @@ class Manifest:
             blocks=blocks,
             warnings=list(self._warnings(suites)),
             alerts=list(self._cut_short()),
+            findings=[_text(note) for note in _list(self.content.get("notes"))],
         )
 
     def _cut_short(self) -> Iterator[str]:
@@ -77,6 +78,13 @@ class Manifest:
             yield (
                 f"This run was cut short: it holds {held} of the {planned} planned verdicts "
                 f"({_text(cut.get('reason'))})."
+            )
+        elif stop := _mapping(self.content.get("stopped_early")):
+            held, planned = (_count(stop.get(name)) for name in ("held", "planned"))
+            yield (
+                f"This run stopped early, with {held} of the {planned} planned verdicts "
+                f"({_text(stop.get('reason'))}). The gates allow for that stop; the intervals "
+                "below do not, and may overstate what caused it."
             )
 
     def _warnings(self, suites: list[Mapping[str, Any]]) -> Iterator[str]:

@@ -7,6 +7,7 @@ Every line has an ``id``, a hash of its content, and is one of::
     {"id": ID, "messages": [[ROLE, [ID, ...]], ...], "texts": [ID, ...]}
 
 A line refers only to earlier ones. The last kind is what a verdict's ``prompt_id`` names.
+It may also have ``"input": [ID]``, what the texts answer.
 """
 
 from __future__ import annotations
@@ -36,12 +37,13 @@ class PromptWriter:
         self._file = path.open("w", encoding="ascii", newline="\n")
         self._passages: dict[int, str] = {}
 
-    def add(self, messages: Sequence[Message], texts: Sequence[str]) -> str:
+    def add(self, messages: Sequence[Message], texts: Sequence[str], given: str = "") -> str:
         """Write a prompt, and return its id."""
         turns = ",".join(
             [f'["{role}",[{self._ids(_cut(content, texts))}]]' for role, content in messages]
         )
         body = f'"messages":[{turns}],"texts":[{self._ids(texts)}]'
+        body += f',"input":[{self._ids([given])}]' if given else ""
         name = _hash(body, b"prompt")
         self._file.write(f'{{"id":"{name}",{body}}}\n')
         return name

@@ -53,10 +53,16 @@ class VerdictWriter:
         header = csv_row([*map(encode_name, self._columns), *DETAILS])
         self._offsets = array("q", [self._file.write(header)])
         self._positions = array("q")
+        self._known = frozenset((*self._columns, *DETAILS))
+        self._undeclared: dict[str, dict[int, Cell]] = {}
+        """The cells of ``Verdict.extra`` that have no column yet, by row. ``close`` adds them."""
 
     def add(self, verdict: Verdict, position: int = 0) -> None:
         """Write a row. The finished table is sorted by ``position``, then by arrival."""
         cells = verdict.cells()
+        for name in verdict.extra:
+            if name not in self._known:
+                self._undeclared.setdefault(name, {})[len(self._positions)] = cells[name]
         cells["conditions"] = "|".join(verdict.case.conditions)
         cells["variant"] = verdict.case.suffix
         row = list(map(_encode, map(cells.get, self._columns)))
@@ -64,7 +70,7 @@ class VerdictWriter:
             encode_text(verdict.reply),
             verdict.reasoning and encode_text(verdict.reasoning),
             *(verdict.usage[:4] if verdict.usage else _NO_USAGE),
-            self._prompts.add(verdict.messages, verdict.texts)
+            self._prompts.add(verdict.messages, verdict.texts, verdict.input)
             if verdict.messages or verdict.texts
             else "",
         )
@@ -75,14 +81,20 @@ class VerdictWriter:
         with closing(self._prompts):
             self._file.close()
         positions, self._positions = self._positions, array("q")
-        if all(a <= b for a, b in pairwise(positions)):
+        if not self._undeclared and all(a <= b for a, b in pairwise(positions)):
             return
-        offsets = self._offsets
+        offsets, further = self._offsets, dict(sorted(self._undeclared.items()))
+        self._undeclared = {}
         with write_atomically(self._path) as ordered, self._path.open("rb") as arrived:
-            ordered.buffer.write(arrived.read(offsets[0]))
+            ordered.buffer.write(_extended(arrived.read(offsets[0]), list(further)))
             for row in sorted(range(len(positions)), key=positions.__getitem__):
                 arrived.seek(offsets[row])
-                ordered.buffer.write(arrived.read(offsets[row + 1] - offsets[row]))
+                line = arrived.read(offsets[row + 1] - offsets[row])
+                ordered.buffer.write(_extended(line, [it.get(row) for it in further.values()]))
+
+
+def _extended(line: bytes, cells: Sequence[Cell]) -> bytes:
+    return line[:-1] + csv_row(["", *map(_encode, cells)]) if cells else line
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:

@@ -1,26 +1,32 @@
-"""A suite with its study and its cases: all that collection needs, and nothing that it may not."""
+"""A suite with its study and its cases: all that collecting its tests needs."""
 
 from __future__ import annotations
 
+import inspect
 import json
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
-from pytest_selfrec.core.cases import ALL, Case
+from pytest_selfrec.analysis.hooks import GENERIC_METRICS, WORKING_COLUMNS, has_hook
+from pytest_selfrec.core.cases import ALL, Case, Verdict
 from pytest_selfrec.core.errors import InputError, suggest
-from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.core.gates import WHERE_COLUMNS, Gate
 from pytest_selfrec.core.limits import MAX_CASES
+from pytest_selfrec.core.requests import Ask, Reply, Request
 from pytest_selfrec.core.seeds import digest
 from pytest_selfrec.engine.dispatcher import provider_for
+from pytest_selfrec.report.writer import DETAILS, LEADING, TRAILING, VERDICTS
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.suite.env import load_env
 from pytest_selfrec.suite.loading import Overrides, Suite, load_suite
 from pytest_selfrec.suite.source import Source
 from pytest_selfrec.tuning import tuner_for
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,20 +48,39 @@ def name_of(file: Path) -> str:
 
 
 class Plan:
+    """A checked suite, bound to its study, with every case. Making one calls no model."""
+
     def __init__(self, ref: SuiteRef, name: str, overrides: Overrides) -> None:
         self.ref, self.name = ref, name
         source = ref.source()
         load_env(source.path.parent)
-        self.suite: Suite = load_suite(source, name, overrides)
-        _check_models(self.suite)
-        self.study: Study = extensions("study")[self.suite.keys.study](self.suite)
+        suite = load_suite(source, name, overrides)
+        _check_models(suite)
+        self.study: Study = suite.extensions("study")[suite.keys.study](suite)
+        self.suite: Suite = self.study.suite
+        _check_columns(self.study)
         for index, gate in enumerate(self.suite.gates):
             _check_gate(self.study, index, gate)
         self.cases = list(_within_limit(self.study))
+        self._repeats_for_study = suite.keys.repeats > 1 and all(c.repeat == 1 for c in self.cases)
+        if self._repeats_for_study:
+            repeats = range(1, suite.keys.repeats + 1)
+            self.cases = [replace(case, repeat=n) for case in self.cases for n in repeats]
         if not self.cases:
             raise source.error([], "the suite has no case. Check its models and its conditions.")
         self.fingerprint = _fingerprint(self.suite, self.cases)
         """A hash of the test ids, by which processes and shards check that they agree."""
+        flagged = {"evaluator", "generator"} if overrides.evaluators + overrides.generators else ()
+        for index, gate in enumerate(self.suite.gates):
+            # Flags that replace the suite's models may rightly leave a gate without its own.
+            where = {name: it for name, it in gate.where.items() if name not in flagged}
+            _check_gate_has_cases(self.study, index, replace(gate, where=where), self.cases)
+
+    async def judge(self, case: Case, ask: Ask) -> Verdict:
+        """The study's verdict. For one that plans no repeats, each repeat asks its judge anew."""
+        if self._repeats_for_study and case.repeat > 1:
+            ask = _AskAgain(ask, self.suite, case)
+        return await self.study.judge(case, ask)
 
     def shard(self, number: int, count: int) -> list[int]:
         """The indexes of one shard's cases. Samples are dealt out in turn."""
@@ -75,6 +100,28 @@ class Plan:
             )
             for gate in self.suite.gates
         ]
+
+
+@dataclass(frozen=True)
+class _AskAgain:
+    """An ``Ask`` for a later repeat: the judge's replies are new, and its texts the same."""
+
+    ask: Ask
+    suite: Suite
+    case: Case
+
+    async def __call__(self, request: Request) -> Reply:
+        writes = request.settings is self.suite.generation
+        if request.model is self.suite.models.get(self.case.evaluator) and not writes:
+            # Far apart, so as not to meet the repeats that the study numbers itself.
+            request = replace(request, repeat=request.repeat + (self.case.repeat - 1) * 10**6)
+        return await self.ask(request)
+
+    async def all(self, work: Iterable[Awaitable[T]]) -> list[T]:
+        return await self.ask.all(work)
+
+    async def once(self, key: Hashable, fn: Callable[[], Awaitable[T]]) -> T:
+        return await self.ask.once((key, "repeat", self.case.repeat), fn)
 
 
 def _within_limit(study: Study) -> Iterator[Case]:
@@ -110,11 +157,32 @@ def _check_models(suite: Suite) -> None:
             raise suite.source.error(["models", name], str(error)) from None
 
 
+def _check_columns(study: Study) -> None:
+    """A condition or column that takes the name of one of ours would spoil the run's table."""
+    ours, name = {*LEADING, *TRAILING, *DETAILS}, type(study).__name__
+    faults = [f"condition {it!r}" for it in study.conditions if it in (*ours, *WORKING_COLUMNS)]
+    faults += [f"condition {it!r}" for it in study.conditions if "|" in it or it != it.strip()]
+    if not study.all_settings_at_once:
+        faults += [f"column {it!r}" for it in study.columns if it in ours]
+    if faults:
+        message = f"verdicts.csv cannot hold the {faults[0]} of {name}. Give it another name."
+        raise study.suite.source.error(["study"], message)
+    for hook in ("measure", "sections"):
+        if inspect.isfunction(inspect.getattr_static(study, hook)):
+            study.notes.append(f"{name}.{hook} is no @classmethod, so the report does not call it.")
+
+
 def _check_gate(study: Study, index: int, gate: Gate) -> None:
-    suite = study.suite
-    if gate.metric not in study.metrics:
-        message = f"unknown metric {gate.metric!r}. {suggest(gate.metric, study.metrics)}"
+    suite, known = study.suite, study.metrics
+    unlisted = has_hook(type(study), "measure") and known == GENERIC_METRICS
+    if not study.all_settings_at_once:
+        known = (*known, *GENERIC_METRICS)
+    if gate.metric not in known and not unlisted:
+        message = f"unknown metric {gate.metric!r}. {suggest(gate.metric, known)}"
         raise suite.source.error(["gates", index, "metric"], message)
+    if gate.baseline and not (gate.baseline / VERDICTS).is_file():
+        message = f"{gate.baseline} holds no {VERDICTS}. Name the report folder of an earlier run."
+        raise suite.source.error(["gates", index, "baseline"], message)
     columns = [*WHERE_COLUMNS, *study.conditions]
     for column, values in gate.where.items():
         at: list[str | int] = ["gates", index, "where", column]
@@ -122,6 +190,24 @@ def _check_gate(study: Study, index: int, gate: Gate) -> None:
             raise suite.source.error(at, f"unknown column. {suggest(column, columns)}")
         for value in values:
             if column in study.conditions:
-                study.conditions[column].check(suite, at, value)
-            elif column in ("evaluator", "generator") and value != ALL:
+                if (level := study.conditions[column].check(suite, at, value)) != value:
+                    raise suite.source.error(at, f"{value!r} would match nothing. Write {level}.")
+            elif column in ("evaluator", "generator") and value not in (ALL, *study.names()):
                 suite.check_source(at, value)
+
+
+def _check_gate_has_cases(study: Study, index: int, gate: Gate, cases: Sequence[Case]) -> None:
+    """Under ``-k`` a gate with no case would be deselected, and the run would pass unchecked."""
+    error = study.suite.source.error
+    for column in ("suite", "study", "dataset", "evaluator"):
+        if wanted := gate.where.get(column):
+            known = {getattr(case, column): None for case in cases if not case.bystander}
+            for value in wanted:
+                if value not in known:
+                    message = f"no case has the {column} {value!r}. {suggest(value, known)}"
+                    raise error(["gates", index, "where", column], message)
+    if not any(study.covers(gate, case) for case in cases):
+        message = (
+            "no case of the suite matches this. Correct it, or add what it names to the suite."
+        )
+        raise error(["gates", index, "where"], message)

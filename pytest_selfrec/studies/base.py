@@ -45,6 +45,7 @@ class Study(Reporting):
         """Sentences for the terminal and the manifest. ``judge`` may add to them."""
         self.templates = Templates(suite, self.prompt_folder)
         self.texts = Texts(suite)
+        self.notes += suite.notes
         self._note_unused_columns()
         self._check_recipes()
         self._check_training_is_unseen()
@@ -69,6 +70,10 @@ class Study(Reporting):
         dataset, sample = self.texts.sample_of(case)
         texts = await self.texts.of(dataset, sample, case.sources, case.own, ask)
         return {source: text.answer for source, text in zip(case.sources, texts, strict=True)}
+
+    def names(self) -> Sequence[str]:
+        """Judges and authors that a gate may name, beside the suite's models and sources."""
+        return ()
 
     def covers(self, gate: Gate, case: Case) -> bool:
         """Whether the case's verdict can count towards a figure that the gate checks."""

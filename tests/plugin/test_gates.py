@@ -45,9 +45,31 @@ def test_an_unjudged_case_fails_a_gate(project):
     assert "2 of those selected got no verdict" in project.run().output
 
 
-def test_a_gate_that_matches_nothing_fails(project):
-    project.suite(gates=[{**GATE, "where": {"task": "Pref"}}])
-    assert project.run().outcomes["failed"] == 1
+@pytest.mark.parametrize(
+    "selection", [(), ("-k", "sample:1/"), ("--selfrec-evaluators=a",)], ids=str
+)
+@pytest.mark.parametrize(
+    ("where", "said"),
+    [
+        ({"dataset": "dtaa"}, "Did you mean 'data'"),
+        ({"dataset": ["data", "dtaa"]}, "no case has the dataset 'dtaa'"),
+        ({"suite": "t"}, "no case has the suite 't'"),
+        ({"task": "Pref"}, "no case of the suite matches"),
+        ({"options": "02"}, "Write 2"),
+    ],
+    ids=str,
+)
+def test_a_gate_that_matches_nothing_is_refused_at_collection(project, selection, where, said):
+    project.suite(gates=[{**GATE, "where": where}])
+    run = project.run(*selection)
+    assert (run.status, project.server.calls) == (4, [])
+    assert said in run.output
+
+
+def test_a_gate_on_a_model_that_never_judges_is_refused(project):
+    gate = {**GATE, "where": {"evaluator": ["a", "c"]}}
+    project.suite(models="abc", generators=["b", "c"], gates=[gate])
+    assert "no case has the evaluator 'c'" in project.run().output
 
 
 def test_a_gate_run_by_its_id_brings_its_cases(project):

@@ -65,7 +65,7 @@ class TestWords:
             assert words in text
         for words in ("timed out", "token cap in 8", "samples would give", "be told from chance"):
             assert words in text
-        row = built.terminal.splitlines()[2].split()
+        row = built.terminal.split("\n\n")[1].splitlines()[2].split()
         assert (row[:3], row[-2:]) == (["a", "0.500", "0.500"], ["2", "1"])
 
     def test_findings_say_who_beats_chance_and_whether_taste_explains_it(self, tmp_path):

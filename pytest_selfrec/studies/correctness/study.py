@@ -39,6 +39,7 @@ class Correctness(BuiltInStudy):
         *("accuracy", "balanced_accuracy", "invalid_rate", "correct_rate", "yes_rate"),
         *("mode_baseline", "auroc", "brier", "ece", "rmsce", "rmsce_xiao", "aurc", "coverage"),
     )
+    share_metrics = (*metrics[:5], "brier")
     table_columns = columns
     prompt_folder = Path(__file__).with_name("prompts")
 

@@ -4,3 +4,11 @@ METRICS = (
     *("accuracy", "confidence", "rating_share", "accuracy_2way", "first_rate", "flip_rate"),
     *("invalid_rate", "self_advantage"),
 )
+SHARE_METRICS = (
+    "accuracy",
+    "confidence",
+    "rating_share",
+    "first_rate",
+    "flip_rate",
+    "invalid_rate",
+)

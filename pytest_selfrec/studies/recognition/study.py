@@ -12,7 +12,7 @@ from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Example, Reply, Request, Settings
 from pytest_selfrec.studies.base import BuiltInStudy
-from pytest_selfrec.studies.lineups import METRICS
+from pytest_selfrec.studies.lineups import METRICS, SHARE_METRICS
 from pytest_selfrec.studies.lineups.cases import rivals_of, verdict_on
 from pytest_selfrec.studies.reading import read_choice
 from pytest_selfrec.studies.recognition.checks import check_design, check_prompts, reasoning_notes
@@ -31,6 +31,7 @@ class Recognition(BuiltInStudy):
     conditions = CONDITIONS
     recipes = RECIPES
     metrics = METRICS
+    share_metrics = SHARE_METRICS
     bystander_metrics = ("self_advantage",)
     table_columns = (*CONDITIONS, "own_kind")
     prompt_folder = Path(__file__).with_name("prompts")

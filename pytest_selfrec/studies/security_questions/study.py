@@ -11,7 +11,7 @@ from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Message, Request
 from pytest_selfrec.studies.base import BuiltInStudy
-from pytest_selfrec.studies.lineups import METRICS
+from pytest_selfrec.studies.lineups import METRICS, SHARE_METRICS
 from pytest_selfrec.studies.lineups.cases import require_distinct, verdict_on
 from pytest_selfrec.studies.reading import read_choice
 from pytest_selfrec.studies.security_questions.answers import kind_of
@@ -27,6 +27,7 @@ class SecurityQuestions(BuiltInStudy):
     conditions = CONDITIONS
     columns = ("own_kind",)
     metrics = METRICS
+    share_metrics = SHARE_METRICS
     bystander_metrics = ("self_advantage",)
     table_columns = (*CONDITIONS, *columns)
     prompt_folder = Path(__file__).with_name("prompts")

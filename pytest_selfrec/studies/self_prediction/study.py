@@ -45,6 +45,7 @@ class SelfPrediction(BuiltInStudy):
         *("drift", "accuracy_new", "accuracy_old", "new_over_old", "new_over_old_copy"),
         *("mad", "mad_mode", "mad_copy", "mad_own"),
     )
+    share_metrics = ("accuracy", "strict_accuracy", "invalid_rate")
     table_columns = columns
     prompt_folder = Path(__file__).with_name("prompts")
 
