@@ -1,0 +1,250 @@
+"""From the paths that a user names to one list of verdicts."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.files import check_file, read_text
+from pytest_selfrec.core.text import plural
+from pytest_selfrec.importers.logs import (
+    alpacaeval,
+    arenahard,
+    deepeval,
+    inspect_ai,
+    mtbench,
+    promptfoo,
+    tables,
+)
+from pytest_selfrec.importers.logs.judgments import Found, Judgment, Log, Naming, digest
+from pytest_selfrec.importers.logs.names import settle_names
+from pytest_selfrec.report.writer import MANIFEST, VERDICTS
+
+_FORMATS = {
+    "AlpacaEval": alpacaeval,
+    "MT-Bench": mtbench,
+    "Arena-Hard": arenahard,
+    "promptfoo": promptfoo,
+    "DeepEval": deepeval,
+    "Inspect AI": inspect_ai,
+}
+_LOGS = (".json", ".jsonl", ".ndjson", ".eval")
+_TABLES = (".csv", ".tsv", ".xlsx")
+_NOT_SEARCHED = {".git", ".venv", "venv", "node_modules", "__pycache__", "__MACOSX", ".selfrec"}
+_EXPECTED = f"a table of verdicts, or a log of {', '.join(_FORMATS)}"
+
+
+def is_log(path: Path) -> bool:
+    """Whether a file is named as the logs of other tools are."""
+    return _suffix(path) in _LOGS
+
+
+def read_judgments(paths: Iterable[Path], naming: Naming | None = None) -> Found:
+    """Read tables, report folders, logs and folders of them, or raise ``InputError``."""
+    naming, paths = naming or Naming(), list(paths)
+    notes: list[str] = []
+    logs, sheets, strangers = [], [], []
+    for path, named in _files(paths, notes):
+        if log := _read_log(path, naming) if is_log(path) else None:
+            logs.append(log)
+        elif not is_log(path) and (named or tables.is_table(path)):
+            sheets.append(path)
+        elif named:
+            raise InputError(f"{path}: this is not a format that we know. Give {_EXPECTED}.")
+        else:
+            strangers.append(str(path))
+    if strangers:
+        notes.append(f"Left out, as neither a table of verdicts nor a log: {', '.join(strangers)}.")
+    for log in logs:
+        notes += [_tally(log), *(f"{log.path.name}: {remark}." for remark in log.remarks())]
+    judgments = _joined(tables.read_tables(sheets, notes), logs, notes)
+    if not judgments:
+        problem = f"{', '.join(map(str, paths))}: found no verdict of a judge. Give {_EXPECTED}."
+        raise InputError("\n".join([problem, *notes]))
+    _check_needed(naming, logs)
+    judgments = _numbered(settle_names(judgments, naming, notes), notes)
+    return Found(judgments, notes, [*sheets, *(log.path for log in logs)])
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _files(paths: Iterable[Path], notes: list[str]) -> Iterable[tuple[Path, bool]]:
+    """Each file once, and whether the user named it."""
+    files: dict[Path, tuple[Path, bool]] = {}
+    for path in paths:
+        if path.is_dir():
+            for found in _search(path, notes):
+                files.setdefault(found.resolve(), (found, False))
+        else:
+            check_file(path)
+            files[path.resolve()] = (path, True)
+    return files.values()
+
+
+def _search(top: Path, notes: list[str]) -> Iterator[Path]:
+    for name, folders, files in os.walk(top):
+        folder = Path(name)
+        folders[:] = sorted(set(folders) - _NOT_SEARCHED)
+        if VERDICTS in files and {MANIFEST, "report.html"} & set(files):
+            folders.clear()
+            if folder != top and tables.written_by_audit(folder):
+                notes.append(f"Left out {folder}, an earlier audit. Name it to read it.")
+            else:
+                yield folder / VERDICTS
+        else:
+            wanted = (folder / file for file in sorted(files) if not file.startswith(("._", "~$")))
+            yield from (path for path in wanted if _suffix(path) in _LOGS + _TABLES)
+
+
+def _read_log(path: Path, naming: Naming) -> Log | None:
+    """The log, or ``None`` if the file is in no format that we know."""
+    if _suffix(path) == ".eval":
+        inspect_ai.read_archive(log := Log(path, "Inspect AI", naming))
+        return log
+    records = _records(path)
+    for record in records.values():
+        for tool, module in _FORMATS.items():
+            if isinstance(record, dict) and module.recognises(record):
+                module.read(records, log := Log(path, tool, naming))
+                return log
+    return None
+
+
+def _records(path: Path) -> dict[str, Any]:
+    """The records of a JSON array or of JSON lines, or the one object, each under its place."""
+    text, decoder = read_text(path), json.JSONDecoder()
+    values, end, line = {}, 0, 1
+    try:
+        while (start := _next_value(text, end)) < len(text):
+            line += text.count("\n", end, start)
+            values[f"line {line}"], end = decoder.raw_decode(text, start)
+            line += text.count("\n", start, end)
+    except (ValueError, RecursionError) as error:
+        place = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise InputError(
+            f"{path}{place}: this is not whole JSON, so the file may be cut short. "
+            "Copy it again, delete the broken record, or leave the file out."
+        ) from None
+    if len(values) != 1:
+        return values
+    (value,) = values.values()
+    if isinstance(value, list):
+        return {f"record {number}": record for number, record in enumerate(value, 1)}
+    return {"": value}
+
+
+def _next_value(text: str, position: int) -> int:
+    while text[position : position + 1].isspace():
+        position += 1
+    return position
+
+
+def _tally(log: Log) -> str:
+    failed = Counter(it.outcome for it in log.judgments if it.outcome != "recorded")
+    rest = f", {failed['invalid']:,} of them unreadable" if failed["invalid"] else ""
+    rest += f", {failed['error']:,} of them failed requests" if failed["error"] else ""
+    return f"Read {log.path} ({log.tool}): {plural(len(log.judgments), 'verdict')}{rest}."
+
+
+def _check_needed(naming: Naming, logs: list[Log]) -> None:
+    for option, name in (("judge", naming.judge), ("author", naming.author)):
+        if naming.strict and name is not None and not any(option in log.named for log in logs):
+            raise InputError(
+                f"--{option} {name}: every file names its {option}s, so there is no name to "
+                f"supply. Leave the option out; --own JUDGE=AUTHOR says which texts are a judge's."
+            )
+
+
+def _joined(rows: list[Judgment], logs: list[Log], notes: list[str]) -> list[Judgment]:
+    """The rows of tables and logs, without copies, and with one id for one input."""
+    logged = _told_apart([it for log in logs for it in log.judgments], notes)
+    if alike := sum(len(set(it.sources)) < len(it.sources) for it in logged):
+        notes.append(f"Left out {plural(alike, 'verdict')} on two texts by one author.")
+        logged = [it for it in logged if len(set(it.sources)) == len(it.sources)]
+    judgments = _placed(rows + logged)
+    if not logs or len(logs) + bool(rows) == 1:
+        return judgments
+    first: dict[tuple[object, ...], str] = {}
+    kept, copies = judgments[:0], Counter[str]()
+    for place, it in enumerate(judgments):
+        key = (*_case(it), it.choice, it.score, it.texts, it.reply)
+        if first.setdefault(key, it.origin) == it.origin or place < len(rows):
+            kept.append(it)
+        else:
+            copies[it.origin] += 1
+    for path, count in copies.items():
+        notes.append(f"Left out {plural(count, 'verdict')} of {path} that another file also holds.")
+    return kept
+
+
+def _told_apart(logged: list[Judgment], notes: list[str]) -> list[Judgment]:
+    """Many tools number their samples from 0, so one id may stand for several inputs."""
+    inputs = defaultdict(set)
+    for it in logged:
+        if it.input:
+            inputs[it.dataset, it.sample].add(it.input)
+    shared = {key for key, seen in inputs.items() if len(seen) > 1}
+    if shared:
+        notes.append(
+            f"{plural(len(shared), 'sample id')} stood for several inputs. Each input is now a "
+            "sample of its own, with its hash after the id."
+        )
+    return [
+        it._replace(sample=f"{it.sample}-{digest(it.input)}")
+        if (it.dataset, it.sample) in shared
+        else it
+        for it in logged
+    ]
+
+
+def _placed(judgments: list[Judgment]) -> list[Judgment]:
+    """Rows that name no dataset, such as labels, join the one that has their sample."""
+    places = defaultdict(set)
+    for it in judgments:
+        if it.suite or it.dataset:
+            places[it.sample].add((it.suite, it.dataset))
+    everywhere = set().union(*places.values())
+
+    def placed(it: Judgment) -> Judgment:
+        if it.suite or it.dataset:
+            return it
+        fitting = places.get(it.sample, everywhere)
+        if len(fitting) > 1 and it.sample in places:
+            raise InputError(
+                f"{it.origin}: sample {it.sample} is in several datasets "
+                f"({', '.join(sorted(filter(None, map(' '.join, fitting))))}). "
+                "Add a column `dataset` that says which is meant."
+            )
+        suite, dataset = next(iter(fitting)) if len(fitting) == 1 else ("", "")
+        return it._replace(suite=suite, dataset=dataset)
+
+    return list(map(placed, judgments)) if places else judgments
+
+
+def _case(it: Judgment) -> tuple[object, ...]:
+    return (it.suite, it.dataset, it.criterion, it.evaluator, it.sample, it.sources)
+
+
+def _numbered(judgments: list[Judgment], notes: list[str]) -> list[Judgment]:
+    """Give each further verdict of a judge on the same case the next ``repeat``."""
+    taken: defaultdict[tuple[object, ...], set[int]] = defaultdict(set)
+    numbered, moved = [], 0
+    for it in judgments:
+        repeats = taken[_case(it)]
+        if it.repeat in repeats:
+            it, moved = it._replace(repeat=max(repeats) + 1), moved + 1
+        repeats.add(it.repeat)
+        numbered.append(it)
+    if moved:
+        notes.append(
+            f"Counted as repeats: {plural(moved, 'further verdict')} of a judge on the same sample "
+            "and authors, such as another run's or another rubric's."
+        )
+    return numbered
