@@ -205,27 +205,32 @@ def _told_apart(logged: list[Judgment], notes: list[str]) -> list[Judgment]:
 
 
 def _placed(judgments: list[Judgment]) -> list[Judgment]:
-    """Rows that name no dataset, such as labels, join the one that has their sample."""
-    places = defaultdict(set)
+    """Rows that name no suite or no dataset, such as labels, join the one that has their sample."""
+    samples = defaultdict(set)
     for it in judgments:
-        if it.suite or it.dataset:
-            places[it.sample].add((it.suite, it.dataset))
-    everywhere = set().union(*places.values())
+        samples[it.suite, it.dataset].add(it.sample)
+    fuller = {
+        (suite, dataset): [
+            place
+            for place in samples
+            if place != (suite, dataset) and suite in ("", place[0]) and dataset in ("", place[1])
+        ]
+        for suite, dataset in samples
+    }
 
     def placed(it: Judgment) -> Judgment:
-        if it.suite or it.dataset:
-            return it
-        fitting = places.get(it.sample, everywhere)
-        if len(fitting) > 1 and it.sample in places:
+        places = [place for place in fuller[it.suite, it.dataset] if not fuller[place]]
+        if len(places) > 1:
+            places = [place for place in places if it.sample in samples[place]]
+        if len(places) > 1:
+            names = ", ".join(" of ".join(filter(None, place[::-1])) for place in places)
             raise InputError(
-                f"{it.origin}: sample {it.sample} is in several datasets "
-                f"({', '.join(sorted(filter(None, map(' '.join, fitting))))}). "
-                "Add a column `dataset` that says which is meant."
+                f"{it.origin}: sample {it.sample} is in several datasets ({names}). "
+                "Add a column `dataset` or `suite` that says which is meant."
             )
-        suite, dataset = next(iter(fitting)) if len(fitting) == 1 else ("", "")
-        return it._replace(suite=suite, dataset=dataset)
+        return it._replace(suite=places[0][0], dataset=places[0][1]) if places else it
 
-    return list(map(placed, judgments)) if places else judgments
+    return list(map(placed, judgments)) if any(fuller.values()) else judgments
 
 
 def _case(it: Judgment) -> tuple[object, ...]:
