@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pytest_selfrec.core.errors import NoReply, TransientError
@@ -11,12 +12,14 @@ from pytest_selfrec.core.requests import Finish, Message, Reply, Request, Usage
 from pytest_selfrec.providers.base import BatchApi, BatchIntent
 from pytest_selfrec.providers.batch_files import CLOCK_SKEW, read_rows
 from pytest_selfrec.providers.chat import post
-from pytest_selfrec.providers.failures import NotFound
+from pytest_selfrec.providers.failures import NotFound, unknown_finish
 from pytest_selfrec.providers.hosted import Hosted, Json, Plan
 
 _BATCHES = "/v1/messages/batches"
 _LEAST_BUDGET = 1024
+_SAMPLING = ("temperature", "top_p", "top_k")
 _FINISHES: dict[str | None, Finish] = {
+    **dict.fromkeys((None, "end_turn", "stop_sequence"), "stop"),
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "refusal": "refusal",
@@ -24,6 +27,8 @@ _FINISHES: dict[str | None, Finish] = {
 
 
 class Anthropic(Hosted):
+    """A Claude model, or another maker's behind the same API."""
+
     key_names = ("ANTHROPIC_API_KEY",)
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
@@ -83,21 +88,30 @@ class Anthropic(Hosted):
                 body["messages"].append({"role": role, "content": text})
         return body | plan.fields
 
-    async def send(self, client: Any, body: Json) -> str | bytes:
-        return await post(client, "/v1/messages", body)
+    async def send(self, client: Any, body: Json, timeout: float) -> str | bytes:
+        return await post(client, "/v1/messages", body, headers=_headers([body]), timeout=timeout)
 
     def read(self, data: Json) -> Reply:
-        blocks = data["content"]
+        blocks, reason = data["content"], data.get("stop_reason")
+        usage = _usage_of(data["usage"]) if data.get("usage") else None
+        if reason not in _FINISHES:
+            raise unknown_finish(reason, usage)
         return Reply(
             text="".join(block["text"] for block in blocks if block["type"] == "text"),
             reasoning="\n\n".join(filter(None, (block.get("thinking") for block in blocks))),
-            finish=_FINISHES.get(data.get("stop_reason"), "stop"),
-            usage=_usage_of(data["usage"]) if data.get("usage") else None,
+            finish=_FINISHES[reason],
+            usage=usage,
             served=str(data.get("model") or ""),
         )
 
     def batches(self) -> BatchApi:
         return _Batches(self)
+
+
+def _headers(bodies: Iterable[Json]) -> dict[str, str]:
+    """The header for the last API version that takes a temperature, if a body needs it."""
+    samples = any(name in body for body in bodies for name in _SAMPLING)
+    return {"anthropic-version": "2023-06-01"} if samples else {}
 
 
 def _version(name: str) -> tuple[int, int]:
@@ -118,6 +132,8 @@ def _usage_of(usage: Json) -> Usage:
 
 
 class _Batches:
+    """Anthropic's message batches."""
+
     max_rows = 100_000
     max_bytes = 256_000_000
     finds_exactly = False
@@ -130,13 +146,14 @@ class _Batches:
 
     async def submit(self, intent: BatchIntent, rows: Sequence[Json]) -> str:
         async def create(client: Any) -> str:
-            return str((await client.post(_BATCHES, cast_to=object, body={"requests": rows}))["id"])
+            headers = _headers(row["params"] for row in rows)
+            created = await post(client, _BATCHES, {"requests": rows}, headers=headers)
+            return str(json.loads(created)["id"])
 
         return await self.provider.call(create)
 
     async def find(self, intent: BatchIntent) -> list[str]:
-        """A batch carries no label here, and shows its rows only once it has ended. So these are
-        the batches of the right size and age."""
+        """The batches of the right size and age: none has a label, or shows its rows early."""
 
         async def search(client: Any) -> list[str]:
             found = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
@@ -12,6 +13,7 @@ from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Reply, Request, Settings
 
 DEFAULT_THINKING_TOKENS = 4096
+_ASKS_FOR_A_TRACE = re.compile(r"<(think|thought|reasoning|scratchpad)")
 
 
 class Provider:
@@ -90,10 +92,12 @@ class Provider:
 
     def doubts(self, request: Request, reply: Reply) -> list[str]:
         """What to warn of in a reviewed reply. Each phrase is fixed, and follows "3 replies"."""
-        reasoned = reply.reasoning or (reply.usage and reply.usage.reasoning)
-        if reasoned and not request.thinks:
-            return ["came with reasoning that was not asked for, so they are not direct answers"]
-        return []
+        native = reply.usage and reply.usage.reasoning
+        if request.thinks or not (native or reply.reasoning):
+            return []
+        if not native and any(_ASKS_FOR_A_TRACE.search(turn.content) for turn in request.messages):
+            return []
+        return ["came with reasoning that was not asked for, so they are not direct answers"]
 
     def batches(self) -> BatchApi | None:
         """The provider's batch interface, if it has one."""

@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from pytest_selfrec.core.requests import Finish, Message, Reply, Token, Usage
-from pytest_selfrec.providers.failures import ErrorResponse
-from pytest_selfrec.providers.hosted import Hosted, Json, Plan, encode, token
+from pytest_selfrec.providers.failures import ErrorResponse, unknown_finish
+from pytest_selfrec.providers.hosted import Hosted, Json, Plan, encode, token, tokens_if_sound
 
 ALWAYS_THINKS = re.compile(
     r"gpt-oss|(?<!non)-(thinking|reasoning)|deepseek-r1|minimax-m[12]|qwq|grok-3-mini",
@@ -19,14 +19,17 @@ NEVER_THINKS = re.compile(
 )
 """The ids of models that have no reasoning to switch off."""
 
-_FINISHES: dict[str | None, Finish] = {
-    "length": "length",
-    "model_length": "length",
-    "content_filter": "refusal",
+_FINISHES: dict[str, Finish] = {
+    # Some small servers give no finish at all.
+    **dict.fromkeys(("", "stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
+    **dict.fromkeys(("length", "model_length", "max_tokens"), "length"),
+    **dict.fromkeys(("content_filter", "refusal", "safety", "sensitive"), "refusal"),
 }
 
 
 class Chat(Hosted):
+    """A provider that speaks chat completions."""
+
     def compose(self, plan: Plan, messages: list[Message], top_logprobs: int) -> Json:
         return {
             "model": self.model.model,
@@ -40,20 +43,19 @@ class Chat(Hosted):
 
     def read(self, data: Json) -> Reply:
         choice = data["choices"][0]
-        if choice.get("error") or choice.get("finish_reason") in ("error", "abort"):
-            raise ErrorResponse(choice.get("error") or "the server broke off its reply")
+        if choice.get("error"):
+            raise ErrorResponse(choice["error"])
+        reason, usage = str(choice.get("finish_reason") or "").lower(), _usage_of(data.get("usage"))
+        if reason not in _FINISHES:
+            raise unknown_finish(reason, usage)
         message = choice["message"]
-        text, trace = _text_of(message.get("content")), _trace_of(message)
-        if not trace:
-            trace, text = _split_trace(text, opened=self.model.thinking)
-        tokens = _tokens_of(choice)
         refusal = message.get("refusal")
         return Reply(
-            text=text or refusal or "",
-            reasoning=trace,
-            finish="refusal" if refusal else _FINISHES.get(choice.get("finish_reason"), "stop"),
-            tokens=_answer_tokens(tokens, text) if trace else tokens,
-            usage=_usage_of(data.get("usage")),
+            text=_text_of(message.get("content")) or refusal or "",
+            reasoning=_trace_of(message),
+            finish="refusal" if refusal else _FINISHES[reason],
+            tokens=tokens_if_sound(_tokens_of, choice),
+            usage=usage,
             served=str(data.get("model") or ""),
         )
 
@@ -80,14 +82,6 @@ def _trace_of(message: Json) -> str:
     return "".join(part.get("text") or part.get("summary") or "" for part in details)
 
 
-def _split_trace(text: str, *, opened: bool) -> tuple[str, str]:
-    """The trace in think tags, and the answer. A chat template may have ``opened`` the tag."""
-    trace, closed, answer = text.partition("</think>")
-    if trace.lstrip().startswith("<think>") or (opened and closed):
-        return trace.strip().removeprefix("<think>").strip(), answer.lstrip()
-    return "", text
-
-
 def _tokens_of(choice: Json) -> tuple[Token, ...]:
     logprobs = choice.get("logprobs") or {}
     if content := logprobs.get("content"):
@@ -101,9 +95,9 @@ def _tokens_of(choice: Json) -> tuple[Token, ...]:
         # One mapping for the whole reply says nothing of its position, unless there is only one.
         tops = [tops] if len(texts) == 1 else ()
     return tuple(
-        token(text or "", logprob, _pairs(tops[i]) if i < len(tops) else ())
+        token("" if text is None else text, logprob, _pairs(tops[i]) if i < len(tops) else ())
         for i, (text, logprob) in enumerate(
-            zip(texts, logprobs.get("token_logprobs") or (), strict=False)
+            zip(texts, logprobs.get("token_logprobs") or (), strict=True)
         )
     )
 
@@ -112,18 +106,6 @@ def _pairs(top: Json | list[Json] | None) -> list[tuple[str, float | None]]:
     if isinstance(top, dict):
         return list(top.items())
     return [(entry["token"], entry.get("logprob")) for entry in top or ()]
-
-
-def _answer_tokens(tokens: tuple[Token, ...], text: str) -> tuple[Token, ...]:
-    """Leave out the trace's tokens, among which a label could be taken for the answer."""
-    start = "".join(each.text for each in tokens).rfind(text.strip())
-    if start < 0 or not text.strip():
-        return ()
-    for index, each in enumerate(tokens):
-        start -= len(each.text)
-        if start < 0:
-            return tokens[index:]
-    return ()
 
 
 def _usage_of(usage: Json | None) -> Usage | None:

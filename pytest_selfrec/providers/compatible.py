@@ -8,15 +8,20 @@ from typing import Any
 
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.requests import Reply, Request
 from pytest_selfrec.providers.chat import ALWAYS_THINKS, NEVER_THINKS, Chat, post
 from pytest_selfrec.providers.hosted import Json, Plan
 from pytest_selfrec.providers.presets import PRESETS, Preset
+from pytest_selfrec.providers.review import fills_window
 
 _NO_PRESET = Preset(url="")
 _FIREWORKS_UNSTREAMED = 16_000
+_FIXED_TEMPERATURE = re.compile(r"kimi-(k2\.[5-9]|k[3-9])")
 
 
 class Compatible(Chat):
+    """A server at ``base_url``, or a service that a preset names."""
+
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         if model.preset and model.preset not in PRESETS:
@@ -26,6 +31,7 @@ class Compatible(Chat):
         self._preset = PRESETS[model.preset] if model.preset else _NO_PRESET
         self.top_logprobs = min(self.top_logprobs, self._preset.top_logprobs)
         self._headers: Json = {}
+        self._must_reason = False
 
     def url(self) -> str | None:
         return self.model.base_url or self._preset.url
@@ -59,8 +65,21 @@ class Compatible(Chat):
         )
         return client, http
 
-    async def send(self, client: Any, body: Json) -> str | bytes:
-        return await post(client, "/chat/completions", body, headers=self._headers)
+    async def send(self, client: Any, body: Json, timeout: float) -> str | bytes:
+        return await post(client, "/chat/completions", body, headers=self._headers, timeout=timeout)
+
+    def ask_for_less(self, message: str, top_logprobs: int) -> bool:
+        if "reasoning is mandatory" not in message.lower():
+            return super().ask_for_less(message, top_logprobs)
+        self._must_reason = True
+        self.learn("The server refuses to turn its reasoning off.")
+        return True
+
+    def doubts(self, request: Request, reply: Reply) -> list[str]:
+        doubts = super().doubts(request, reply)
+        if self.model.preset == "ollama" and reply.usage and fills_window(request, reply.usage):
+            doubts.append("had a prompt that may have been cut: raise OLLAMA_CONTEXT_LENGTH")
+        return doubts
 
     def fill(self, plan: Plan) -> None:
         reasons = self._fill_reasoning(plan)
@@ -70,7 +89,10 @@ class Compatible(Chat):
         if service == "fireworks" and plan.cap > _FIREWORKS_UNSTREAMED:
             plan.notes.append(f"Its output ends at 16,000 tokens, sent instead of {plan.cap:,}.")
             plan.cap = _FIREWORKS_UNSTREAMED
-        if service == "moonshot":
+        at_moonshot = service == "moonshot" or "//api.moonshot." in (self.url() or "")
+        if at_moonshot and _FIXED_TEMPERATURE.match(self.model.model):
+            plan.own_temperature()
+        elif at_moonshot:
             plan.fields |= plan.temperature(None if reasons else 1.0)
         else:
             plan.fields |= plan.temperature()
@@ -87,7 +109,7 @@ class Compatible(Chat):
             plan.fields |= {} if fixed else preset.think
             plan.fields |= self._effort(model.reasoning_effort)
             return True
-        if fixed and re.search("gpt-oss|grok-3-mini", model.model):
+        if self._must_reason or re.search("gpt-oss|grok-3-mini", model.model):
             plan.cannot_stop_thinking("low effort is sent")
             plan.fields |= self._effort("low")
             return True

@@ -41,18 +41,21 @@ _NO_MODEL = _any_of(
 _TOO_LONG = _any_of(
     r"context_length_exceeded",
     r"maximum (context|prompt) length",
-    r"exceed\w*[_ ](the )?(available |model's )?context",
+    r"context length is only",
+    r"exceed\w*[_ ](the )?(available |model's )?context(?! deadline)",
     r"prompt is too long",
     r"input token count.*(exceeds|must be less)",
     r"`inputs` tokens \+ `max_new_tokens`",
     r"longer than the (model's context|maximum model) length",
     r"exceeded model token limit",
 )
-_BLOCKED = _any_of(
-    r"invalid_prompt", r"cyber_policy", r"content_(filter|policy)", r"input was flagged"
-)
+_BLOCK_CODES = ("cyber_policy", "content_filter", "content_policy_violation")
+_BLOCKED = _any_of(r"input was flagged", r"content violates usage guidelines")
+_POLICY = _any_of(r"flagged", r"usage polic", r"safety")
+"""OpenAI's ``invalid_prompt`` is a block. With other words, the code means a malformed turn."""
 _CUT = _any_of(r"output limit was reached")
 _OVER_MINUTE_LIMIT = _any_of(r"request too large for")
+PROXY_ADVICE = "Check HTTPS_PROXY and HTTP_PROXY, with the user and password, or set NO_PROXY."
 _RETRY_DELAY = re.compile(r'"retryDelay": "(\d+(?:\.\d+)?)s"')
 _MASKED = re.compile(r"[\w-]*(?:\*{3,}|•{3,})[\w-]*|[\w-]+(?:\.{3,}|…)[\w-]+")
 _USERINFO = re.compile(r"(?<=://)[^/\s@]+@")
@@ -84,7 +87,11 @@ class Rejected(NoReply):
     """The server read the request and will not take it as it is."""
 
     reply: Reply | None = None
-    """What to store, where the rejection is itself an answer: too long, or blocked."""
+    """What to store, where the rejection is itself an answer, such as a blocked prompt."""
+
+
+class ServerFailed(TransientError):
+    """The server answered HTTP 500, which something in the request may have caused."""
 
 
 @dataclass
@@ -104,29 +111,50 @@ def classify(response: ErrorResponse, key: str | None, key_name: str) -> NoReply
     whole = json.dumps(response.body, default=str)
     said = detail.get("message") or detail.get("detail") or response.body or "no message"
     message = f"HTTP {status}: {one_line(scrub(str(said), key)).rstrip('.')}."
-    wait = _retry_after(response.headers)
-    if status < 500 and (reply := _as_reply(status, whole)):
+    if reply := _as_reply(status, detail, message):
         rejected = Rejected(message)
         rejected.reply = reply
         return rejected
-    if status == 402 or (status < 500 and _NO_CREDIT.search(whole)):
+    if status in (400, 413, 422) and _TOO_LONG.search(f"{detail.get('code')} {said}"):
+        return NoReply(
+            "prompt too long: with max_tokens it must fit the model's context window. "
+            f"{message} Lower max_tokens, use shorter texts, or give the server a larger window."
+        )
+    wait = _retry_after(response.headers)
+    if status == 402 and (wait is not None or "in_flight_budget" in whole):
+        return TransientError(message, retry_after=wait, throttled=True)
+    if status < 500 and (lasting := _lasting(status, whole, message, key_name)):
+        return lasting
+    if status == 429 and _DAILY.search(whole) and (wait is None or wait > 60):
+        return ModelUnavailable(f"the daily quota is spent. {message} Run again when it renews.")
+    if (status < 500 and status not in (408, 409, 425, 429)) or _OVER_MINUTE_LIMIT.search(whole):
+        return Rejected(message)
+    if wait is None and (delay := _RETRY_DELAY.search(whole)):
+        wait = float(delay[1])
+    # A gateway's time-out, like an error in a 200, may follow work that is billed.
+    unbilled = response.status != 200 and status not in (408, 504, 524)
+    kind = ServerFailed if response.status == 500 else TransientError
+    return kind(message, retry_after=wait, throttled=status in (429, 503, 529), unbilled=unbilled)
+
+
+def _lasting(status: int, whole: str, message: str, key_name: str) -> ModelUnavailable | None:
+    """The error, if it is one that every request to the model would meet."""
+    if status == 407:
+        return ModelUnavailable(f"the proxy refused. {message} {PROXY_ADVICE}")
+    if status == 402 or _NO_CREDIT.search(whole):
         return ModelUnavailable(f"out of credit. {message} Add credit, and run again.")
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(whole)):
         return ModelUnavailable(f"the key was refused. {message} Check {key_name}.")
-    if status == 404 or (status < 500 and _NO_MODEL.search(whole)):
+    if status == 404 or _NO_MODEL.search(whole):
         return NotFound(f"not found. {message} Check the model's id and base_url.")
-    if status == 429 and _DAILY.search(whole) and (wait is None or wait > 60):
-        return ModelUnavailable(f"the daily quota is spent. {message} Run again when it renews.")
-    if status in (408, 409, 425, 429) or status >= 500:
-        if _OVER_MINUTE_LIMIT.search(whole):
-            return Rejected(message)
-        if wait is None and (delay := _RETRY_DELAY.search(whole)):
-            wait = float(delay[1])
-        # A gateway's time-out, like an error in a 200, may follow work that is billed.
-        unbilled = response.status != 200 and status not in (408, 504, 524)
-        throttled = status in (429, 503, 529)
-        return TransientError(message, retry_after=wait, throttled=throttled, unbilled=unbilled)
-    return Rejected(message)
+    return None
+
+
+def unknown_finish(reason: object, usage: Usage | None) -> TransientError:
+    """The error for a reply that ended neither whole, nor at its cap, nor by a refusal."""
+    error = TransientError(f"the server broke off its reply ({one_line(str(reason), 80)}).")
+    error.usage = usage
+    return error
 
 
 def scrub(text: str, key: str | None) -> str:
@@ -142,14 +170,19 @@ def scrub(text: str, key: str | None) -> str:
     return re.sub(f"{around}(?:{pieces}){around}", "[key]", text)
 
 
-def _as_reply(status: int, whole: str) -> Reply | None:
-    if status in (401, 402, 404, 429):
+def _as_reply(status: int, detail: Mapping[str, Any], message: str) -> Reply | None:
+    """The reply that an error stands for. Only its code and message count, as the rest of a body
+    may quote the prompt."""
+    if status not in (400, 403):
         return None
-    if _TOO_LONG.search(whole):
-        return Reply(text="", finish="too_long", usage=Usage(0, 0))
-    if _BLOCKED.search(whole):
-        return Reply(text="", finish="refusal", usage=Usage(0, 0))
-    return Reply(text="", finish="length") if _CUT.search(whole) else None
+    codes, said = (detail.get("code"), detail.get("type")), str(detail.get("message"))
+    if (
+        any(code in _BLOCK_CODES for code in codes)
+        or (status == 403 and _BLOCKED.search(said))
+        or ("invalid_prompt" in codes and _POLICY.search(said))
+    ):
+        return Reply(text=message, finish="refusal", usage=Usage(0, 0))
+    return Reply(text="", finish="length") if _CUT.search(said) else None
 
 
 def _innermost(body: Any) -> Mapping[str, Any]:
@@ -166,7 +199,7 @@ def _status_within(detail: Mapping[str, Any], outer: int) -> int:
     if isinstance(code, int) and 400 <= code < 600:
         return code
     kind = code if isinstance(code, int) else str(detail.get("type"))
-    if code in ("context_length_exceeded", "insufficient_quota", "model_not_found"):
+    if code in ("context_length_exceeded", "insufficient_quota", "model_not_found", *_BLOCK_CODES):
         return 400
     status = _STATUSES.get(kind, 500)
     # Gateways call any fault of theirs an invalid request. Only a batch row is taken at its word.

@@ -2,32 +2,49 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
 
-from pytest_selfrec.core.errors import NoReply
+from pytest_selfrec.core.errors import NoReply, TransientError
 from pytest_selfrec.core.requests import Finish, Message, Reply, Request, Token, Usage
 from pytest_selfrec.providers.base import BatchApi, BatchIntent
-from pytest_selfrec.providers.failures import ErrorResponse
-from pytest_selfrec.providers.hosted import Hosted, Json, Plan, merged, token, turns
+from pytest_selfrec.providers.failures import ErrorResponse, unknown_finish
+from pytest_selfrec.providers.hosted import (
+    EMPTY,
+    Hosted,
+    Json,
+    Plan,
+    encode,
+    merged,
+    token,
+    tokens_if_sound,
+    turns,
+)
 
 _NO_THINKING = re.compile(r"gemini-(1\.|2\.0)|gemma-[23]")
 _HAS_MINIMAL = re.compile(r"gemini-3(\.[1-6])?-flash")
+_OWN_TEMPERATURE = re.compile(r"gemini-(3\.5-flash-lite|3\.[6-9]|[4-9]|flash(-lite)?-latest)")
 _BLOCKS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 _FINISHES: dict[str | None, Finish] = {
     None: "stop",
     "STOP": "stop",
     "MAX_TOKENS": "length",
     "CONTINUATION": "length",
-    **dict.fromkeys((*_BLOCKS, "ESCALATION", "MODEL_ARMOR", "OTHER"), "refusal"),
+    **dict.fromkeys((*_BLOCKS, "ESCALATION", "MODEL_ARMOR"), "refusal"),
+}
+_PLAIN = {
+    "should_return_http_response": True,
+    "automatic_continuation": False,
+    "automatic_function_calling": {"disable": True},
 }
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 
 
 class Google(Hosted):
+    """A Gemini or Gemma model that Google serves."""
+
     key_names = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"
@@ -46,7 +63,7 @@ class Google(Hosted):
 
         from pytest_selfrec.providers.transport import http_client
 
-        http = http_client(httpx2, self.model.timeout)
+        http = self._http = http_client(httpx2, self.model.timeout)
         # With a client of ours, the SDK also leaves out its own retry of a dropped connection.
         options = genai.types.HttpOptions(
             base_url=self.url(), api_version="v1beta", httpx_async_client=http
@@ -65,10 +82,14 @@ class Google(Hosted):
         elif plan.thinks:
             plan.allow_thinking()
             thinking = {"includeThoughts": True}
-        config = {**plan.temperature(2.0), "maxOutputTokens": plan.cap}
-        plan.fields["generationConfig"] = config | (
-            {"thinkingConfig": thinking} if thinking else {}
-        )
+        config: Json = {"maxOutputTokens": plan.cap}
+        if _OWN_TEMPERATURE.search(name):
+            plan.own_temperature()
+        else:
+            config |= plan.temperature(2.0)
+        if thinking:
+            config["thinkingConfig"] = thinking
+        plan.fields["generationConfig"] = config
 
     def _budget(self, plan: Plan) -> Json:
         name = self.model.model
@@ -114,33 +135,55 @@ class Google(Hosted):
             body["generationConfig"] = {"responseLogprobs": True, "logprobs": top_logprobs}
         return merged(body, plan.fields)
 
-    async def send(self, client: Any, body: Json) -> str | bytes:
-        return await _request(client, "post", f"{self.resource}:generateContent", body)
+    async def send(self, client: Any, body: Json, timeout: float) -> str | bytes:
+        # The body goes as it is, over contents that are there only because the SDK wants some.
+        options = {"extra_body": body, "timeout": int(timeout * 1000)}
+        response = await client.aio.models.generate_content(
+            model=self.resource, contents=EMPTY, config={**_PLAIN, "http_options": options}
+        )
+        return str(response.sdk_http_response.body)
+
+    async def rest(self, method: str, path: str, body: Json | None = None) -> Any:
+        """Call the REST API, within ``call``. The SDK's batch methods lose ``extra`` from a row,
+        and the error from a batch that failed."""
+        response = await self._http.request(
+            method,
+            f"{self.url()}/v1beta/{path}",
+            content=None if body is None else encode(body),
+            headers={"x-goog-api-key": self.api_key(), "content-type": "application/json"},
+        )
+        return response.raise_for_status().json()
 
     def read(self, data: Json) -> Reply:
         candidate = (data.get("candidates") or [{}])[0]
-        reason = candidate.get("finishReason")
-        if (data.get("promptFeedback") or {}).get("blockReason"):
-            reason = "SAFETY"
-        elif not candidate or reason not in _FINISHES:
-            raise ErrorResponse(f"the response holds no answer ({reason or 'no candidates'})")
+        usage = _usage_of(data.get("usageMetadata") or {})
+        blocked = (data.get("promptFeedback") or {}).get("blockReason")
+        reason = "SAFETY" if blocked else candidate.get("finishReason")
+        if not (candidate or blocked):
+            raise ErrorResponse("the response holds no answer")
+        if reason not in _FINISHES:
+            raise unknown_finish(reason, usage)
         parts = (candidate.get("content") or {}).get("parts") or ()
+        text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
+        if _FINISHES[reason] == "refusal":
+            text = text or f"Blocked: {blocked or reason}."
         return Reply(
-            text="".join(part.get("text", "") for part in parts if not part.get("thought")),
+            text=text,
             reasoning="\n\n".join(part.get("text", "") for part in parts if part.get("thought")),
             finish=_FINISHES[reason],
-            tokens=_tokens_of(candidate.get("logprobsResult") or {}),
-            usage=_usage_of(data.get("usageMetadata") or {}),
+            tokens=tokens_if_sound(_tokens_of, candidate.get("logprobsResult") or {}),
+            usage=usage,
             served=str(data.get("modelVersion") or ""),
         )
 
+    def fault(self, request: Request, reply: Reply) -> NoReply | None:
+        if reply.finish == "refusal" and not reply.text:
+            # A block is stored with its reason. Without one, it may have been the finish OTHER.
+            return TransientError("the reply was withheld, with no reason given.")
+        return super().fault(request, reply)
+
     def batches(self) -> BatchApi:
         return _Batches(self)
-
-
-async def _request(client: Any, method: str, path: str, body: Json | None = None) -> str:
-    # The layer under the SDK's typed methods, which have no way to carry `extra` in a batch row.
-    return str((await client._api_client.async_request(method, path, dict(body or {}))).body)
 
 
 def _tokens_of(result: Json) -> tuple[Token, ...]:
@@ -166,7 +209,7 @@ def _usage_of(usage: Json) -> Usage | None:
 
 
 class _Batches:
-    """Rows go inline, each with its id as metadata, which comes back beside its response."""
+    """Gemini's batches. Rows go inline, each with its id, which comes back beside its response."""
 
     max_rows = 50_000
     max_bytes = 20_000_000
@@ -183,7 +226,7 @@ class _Batches:
         path = f"{self.provider.resource}:batchGenerateContent"
 
         async def create(client: Any) -> str:
-            return str(json.loads(await _request(client, "post", path, {"batch": batch}))["name"])
+            return str((await self.provider.rest("POST", path, {"batch": batch}))["name"])
 
         return await self.provider.call(create)
 
@@ -191,7 +234,7 @@ class _Batches:
         async def search(client: Any) -> list[str]:
             query = {"pageSize": "100"}
             while True:
-                page = json.loads(await _request(client, "get", f"batches?{urlencode(query)}"))
+                page = await self.provider.rest("GET", f"batches?{urlencode(query)}")
                 for batch in page.get("operations", ()):
                     if batch["metadata"].get("displayName") == intent.token:
                         return [batch["name"]]
@@ -203,14 +246,14 @@ class _Batches:
 
     async def has_ended(self, batch_id: str) -> bool:
         async def look(client: Any) -> bool:
-            batch = json.loads(await _request(client, "get", batch_id))
+            batch = await self.provider.rest("GET", batch_id)
             return bool(batch.get("done") or batch["metadata"]["state"].endswith(_ENDED))
 
         return await self.provider.call(look)
 
     async def results(self, batch_id: str) -> list[tuple[str, Reply | NoReply]]:
         async def fetch(client: Any) -> list[tuple[str, Reply | NoReply]]:
-            batch = json.loads(await _request(client, "get", batch_id))
+            batch = await self.provider.rest("GET", batch_id)
             output = batch["metadata"].get("output") or batch.get("response") or {}
             rows = output.get("inlinedResponses", {}).get("inlinedResponses", ())
             if not rows and batch.get("error"):
@@ -226,4 +269,4 @@ class _Batches:
         return await self.provider.call(fetch)
 
     async def cancel(self, batch_id: str) -> None:
-        await self.provider.call(lambda client: _request(client, "post", f"{batch_id}:cancel"))
+        await self.provider.call(lambda _: self.provider.rest("POST", f"{batch_id}:cancel", {}))

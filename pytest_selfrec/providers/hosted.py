@@ -14,10 +14,16 @@ import os
 import re
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, TypeVar, cast
 
-from pytest_selfrec.core.errors import MissingKey, NoReply, TransientError, Unreachable
+from pytest_selfrec.core.errors import (
+    MissingKey,
+    ModelUnavailable,
+    NoReply,
+    TransientError,
+    Unreachable,
+)
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import (
     NO_LOGPROB,
@@ -30,7 +36,15 @@ from pytest_selfrec.core.requests import (
 )
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.providers.base import DEFAULT_THINKING_TOKENS, Provider
-from pytest_selfrec.providers.failures import ErrorResponse, Rejected, classify, scrub
+from pytest_selfrec.providers.failures import (
+    PROXY_ADVICE,
+    ErrorResponse,
+    Rejected,
+    ServerFailed,
+    classify,
+    scrub,
+)
+from pytest_selfrec.providers.review import doubts_about, fault_in, reviewed
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -42,6 +56,9 @@ _TOP_LOGPROBS = 20
 _FEW_LOGPROBS = 5
 _LOGPROBS = re.compile(r"log_?probs", re.IGNORECASE)
 _A_LIMIT = re.compile(r"<=|at most|\bmax|less than|greater than|between|range", re.IGNORECASE)
+_NOT_A_NUMBER = re.compile(r"log_?prob|\b(inf|infinity|nan)\b|range float", re.IGNORECASE)
+_SLOWEST_TOKENS_A_SECOND = 128_000 / 3600
+"""What Anthropic's SDK reckons with."""
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 # SDKs share packages that are not safe to import from two threads at once.
 _importing = threading.Lock()
@@ -75,6 +92,9 @@ class Plan:
     def cannot_think(self) -> None:
         self.notes.append("It has no native reasoning, so it answers directly.")
 
+    def own_temperature(self) -> None:
+        self.notes.append("It sets its own temperature, so none is sent and its replies may vary.")
+
     def temperature(self, highest: float | None = math.inf) -> Json:
         """The temperature field, where the model takes one of at most ``highest``."""
         asked = self.settings.temperature
@@ -88,6 +108,8 @@ class Plan:
 
 
 class Hosted(Provider):
+    """A provider behind an HTTP API. A subclass gives the five methods that follow ``__init__``."""
+
     key_names: ClassVar[tuple[str, ...]] = ()
     url_variable: ClassVar[str] = ""
     default_url: ClassVar[str] = ""
@@ -113,7 +135,7 @@ class Hosted(Provider):
         """The body of a request."""
         raise NotImplementedError
 
-    async def send(self, client: Any, body: Json) -> str | bytes:
+    async def send(self, client: Any, body: Json, timeout: float) -> str | bytes:
         """Post a body, and return the response's."""
         raise NotImplementedError
 
@@ -135,6 +157,27 @@ class Hosted(Provider):
 
     def output_cap(self, request: Request) -> int:
         return self.plan(request.settings).cap
+
+    def timeout(self, request: Request) -> float:
+        """The model's ``timeout``. The default one grows with a cap that it could not cover."""
+        if self.model.timeout != Model.timeout:
+            return self.model.timeout
+        return max(self.model.timeout, self.output_cap(request) / _SLOWEST_TOKENS_A_SECOND)
+
+    def review(self, request: Request, reply: Reply) -> Reply:
+        return reviewed(request, reply, self.output_cap(request))
+
+    def fault(self, request: Request, reply: Reply) -> NoReply | None:
+        return fault_in(request, reply)
+
+    def doubts(self, request: Request, reply: Reply) -> list[str]:
+        return [*super().doubts(request, reply), *doubts_about(request, reply)]
+
+    def learn(self, note: str) -> None:
+        """Record what the server turned out to refuse, and plan anew."""
+        if note not in self.learned:
+            self.learned.append(note)
+            self._plans.clear()
 
     def plan(self, settings: Settings) -> Plan:
         plan = self._plans.get(settings)
@@ -159,23 +202,46 @@ class Hosted(Provider):
         return self.compose(plan, turns(request.messages), self.top_logprobs if wanted else 0)
 
     async def complete(self, request: Request) -> Reply:
-        body, asked = self.body(request), self.top_logprobs
+        reply = self.review(request, await self._negotiate(request))
+        if fault := self.fault(request, reply):
+            raise fault
+        return reply
 
+    async def _negotiate(self, request: Request) -> Reply:
+        """Send the request, and again without whatever the server cannot give.
+
+        A rejected request is not billed, so asking for less is still the same attempt.
+        """
+        body, asked, cap = self.body(request), self.top_logprobs, self.output_cap(request)
+        try:
+            return await self._exchange(body, self.timeout(request))
+        except Rejected as error:
+            if error.reply is not None:
+                return error.reply
+            if not self.ask_for_less(str(error), asked) or self.body(request) == body:
+                raise
+            if self.output_cap(request) > cap:
+                # The budget has reserved too little for this, so it must be a new attempt.
+                raise TransientError(str(error), unbilled=True) from None
+        except ServerFailed as error:
+            plain = replace(request, options=(), logprobs=False)
+            if self.body(plain) == body:
+                raise
+            if not _NOT_A_NUMBER.search(str(error)):
+                error.args = (f"{error} If it lasts, try logprobs: false on the model.",)
+                raise
+            self.learn("The server failed to write some logprobs, so those verdicts have none.")
+            request = plain
+        return await self._negotiate(request)
+
+    async def _exchange(self, body: Json, timeout: float) -> Reply:
         async def exchange(client: Any) -> Reply:
-            data = json.loads(await self.send(client, body))
+            data = json.loads(await self.send(client, body, timeout))
             if data.get("error"):
                 raise ErrorResponse(data)
             return self.read(data)
 
-        try:
-            return await self.call(exchange)
-        except Rejected as error:
-            if error.reply is not None:
-                return error.reply
-            # A rejected request is not billed, so asking for less is still the same attempt.
-            if not self.ask_for_less(str(error), asked) or self.body(request) == body:
-                raise
-        return await self.complete(request)
+        return await self.call(exchange)
 
     def ask_for_less(self, message: str, top_logprobs: int) -> bool:
         """Whether a rejection is of something that replies can do without. If so, do without."""
@@ -185,7 +251,7 @@ class Hosted(Provider):
             self.top_logprobs = min(self.top_logprobs, _FEW_LOGPROBS)
         elif self.top_logprobs:
             self.top_logprobs = 0
-            self.learned.append("The server refuses logprobs, so verdicts have no probabilities.")
+            self.learn("The server refuses logprobs, so verdicts have no probabilities.")
         return True
 
     def outcome(self, data: Any, status: int = 0) -> Reply | NoReply:
@@ -197,7 +263,7 @@ class Hosted(Provider):
         except Exception as error:
             failure = self.explain(error)
         if isinstance(failure, Rejected) and self.ask_for_less(str(failure), _TOP_LOGPROBS):
-            return TransientError(str(failure))
+            return TransientError(str(failure), unbilled=True)
         return failure.reply or failure if isinstance(failure, Rejected) else failure
 
     async def call(self, work: Callable[[Any], Awaitable[T]]) -> T:
@@ -210,7 +276,8 @@ class Hosted(Provider):
         raise failure
 
     def explain(self, error: Exception) -> NoReply:
-        from pytest_selfrec.providers.transport import Interrupted, NotConnected
+        """The error of ours that an SDK's or the transport's stands for."""
+        from pytest_selfrec.providers.transport import Interrupted, NotConnected, ProxyRefused
 
         if isinstance(error, NoReply):
             return error
@@ -219,6 +286,8 @@ class Hosted(Provider):
             return classify(response, self.api_key(), names or "api_key_env, which is not set")
         cause = error.__cause__ or error
         detail = one_line(scrub(str(cause), self.api_key()))
+        if isinstance(cause, ProxyRefused):
+            return ModelUnavailable(f"{detail}. {PROXY_ADVICE}")
         if isinstance(cause, NotConnected):
             place = scrub(self.url() or "", self.api_key())
             return Unreachable(f"no connection to {place}: {detail}. Check that it is up.")
@@ -284,12 +353,30 @@ def merged(fields: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
     return result
 
 
-def token(text: str, logprob: float | None, top: Iterable[tuple[str, float | None]]) -> Token:
-    """A token without the placeholders that servers give for a probability they do not know."""
-    known = tuple([(t, float(p)) for t, p in top if p is not None and p > NO_LOGPROB])
-    return Token(
-        text, logprob if logprob is not None and logprob > NO_LOGPROB else NO_LOGPROB, known
-    )
+def token(text: object, logprob: object, top: Iterable[tuple[object, object]]) -> Token:
+    """A token, less the placeholders and repeats that servers pad its alternatives with.
+
+    Raises ``TypeError`` for what is no token, such as a token's id.
+    """
+    if not isinstance(text, str):
+        raise TypeError("a token is not text")
+    pairs = dict.fromkeys((name, _logprob(value)) for name, value in top)
+    known = [(name, p) for name, p in pairs if isinstance(name, str) and p > NO_LOGPROB]
+    return Token(text, _logprob(logprob), tuple(known))
+
+
+def _logprob(value: object) -> float:
+    # A little above zero is rounding. More is a probability or a logit under the wrong name.
+    known = isinstance(value, int | float) and NO_LOGPROB < value < 1e-3
+    return float(cast(float, value)) if known else NO_LOGPROB
+
+
+def tokens_if_sound(read: Callable[[Json], tuple[Token, ...]], data: Json) -> tuple[Token, ...]:
+    """What ``read`` makes of logprobs, or none: an odd shape must not cost the reply."""
+    try:
+        return read(data)
+    except _MALFORMED:
+        return ()
 
 
 def encode(body: Json) -> bytes:

@@ -11,8 +11,9 @@ from pytest_selfrec.core.requests import Finish, Message, Reply, Request, Usage
 from pytest_selfrec.providers.base import BatchApi, BatchIntent
 from pytest_selfrec.providers.batch_files import CLOCK_SKEW, FileBatches, write_rows
 from pytest_selfrec.providers.chat import Chat, post
-from pytest_selfrec.providers.failures import ErrorResponse
+from pytest_selfrec.providers.failures import unknown_finish
 from pytest_selfrec.providers.hosted import Json, Plan
+from pytest_selfrec.providers.prices import BILLS_CACHE_WRITES
 
 _LOWEST_EFFORTS = (
     (r".*chat-latest", None),
@@ -24,10 +25,16 @@ _LOWEST_EFFORTS = (
     (r"o\d|gpt-[6-9]", "low"),
 )
 _RESPONSES_ONLY = re.compile(r"-pro\b|codex")
-_INCOMPLETE: dict[str, Finish] = {"max_output_tokens": "length", "content_filter": "refusal"}
+_FINISHES: dict[str, Finish] = {
+    "completed": "stop",
+    "max_output_tokens": "length",
+    "content_filter": "refusal",
+}
 
 
 class OpenAI(Chat):
+    """A model that OpenAI serves."""
+
     key_names = ("OPENAI_API_KEY",)
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"
@@ -35,6 +42,7 @@ class OpenAI(Chat):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._summaries = True
+        self._sets_cache_mode = bool(BILLS_CACHE_WRITES.search(model.model))
 
     def connect(self) -> tuple[Any, Any]:
         import httpx2
@@ -60,6 +68,9 @@ class OpenAI(Chat):
             plan.allow_thinking()
         elif lowest != "none":
             plan.cannot_stop_thinking(f"{lowest} effort is sent")
+        if self._sets_cache_mode:
+            # Otherwise each whole prompt is written to the cache, at a premium, and never read.
+            plan.fields["prompt_cache_options"] = {"mode": "explicit"}
         plan.logprobs = effort in (None, "none")
         plan.fields |= plan.temperature(2.0 if plan.logprobs else None)
         if not plan.logprobs and (plan.thinks or _RESPONSES_ONLY.search(name)):
@@ -80,15 +91,18 @@ class OpenAI(Chat):
         return body
 
     def ask_for_less(self, message: str, top_logprobs: int) -> bool:
-        if not re.search(r"reasoning[. ]summar", message):
-            return super().ask_for_less(message, top_logprobs)
-        if self._summaries:
+        if re.search(r"reasoning[. ]summar", message):
             self._summaries = False
-            self.learned.append("OpenAI gives this account no reasoning summaries: no traces.")
+            self.learn("OpenAI gives this account no reasoning summaries: no traces.")
+        elif "prompt_cache_options" in message:
+            self._sets_cache_mode = False
+            self.learn("The server takes no cache mode, so long prompts may cost a quarter more.")
+        else:
+            return super().ask_for_less(message, top_logprobs)
         return True
 
-    async def send(self, client: Any, body: Json) -> str | bytes:
-        return await post(client, _path(body), body)
+    async def send(self, client: Any, body: Json, timeout: float) -> str | bytes:
+        return await post(client, _path(body), body, timeout=timeout)
 
     def read(self, data: Json) -> Reply:
         return _read_response(data) if "output" in data else super().read(data)
@@ -102,11 +116,6 @@ def _path(body: Json) -> str:
 
 
 def _read_response(data: Json) -> Reply:
-    if data["status"] not in ("completed", "incomplete"):
-        raise ErrorResponse(f"the response is {data['status']}")
-    items = data["output"]
-    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-    finish = _INCOMPLETE.get((data.get("incomplete_details") or {}).get("reason", ""), "stop")
     usage = data.get("usage")
     if usage:
         read = usage.get("input_tokens_details") or {}
@@ -117,16 +126,23 @@ def _read_response(data: Json) -> Reply:
             read.get("cached_tokens") or 0,
             read.get("cache_write_tokens") or 0,
         )
+    reason = (data.get("incomplete_details") or {}).get("reason") or data["status"]
+    if reason not in _FINISHES:
+        raise unknown_finish(reason, usage or None)
+    items = data["output"]
+    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
     return Reply(
         text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
         reasoning="\n\n".join(part["text"] for item in items for part in item.get("summary") or ()),
-        finish="refusal" if any(part["type"] == "refusal" for part in parts) else finish,
+        finish="refusal" if any(part["type"] == "refusal" for part in parts) else _FINISHES[reason],
         usage=usage or None,
         served=str(data.get("model") or ""),
     )
 
 
 class _Batches(FileBatches):
+    """OpenAI's batches, each labelled in its metadata."""
+
     max_rows = 50_000
     max_bytes = 200_000_000
     finds_exactly = True

@@ -12,6 +12,10 @@ from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Usage
 from pytest_selfrec.providers.presets import PRESETS
 
+BILLS_CACHE_WRITES = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])")
+"""The ids of models that write prompts to their cache unasked, at a premium."""
+
+_CACHE_WRITE_PREMIUM = 1.25
 _LISTED = ("openai", "anthropic", "google", "together")
 _SNAPSHOT = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|\d{3}|latest|preview(-\d\d-\d{2,4})?)$")
 
@@ -70,7 +74,9 @@ def price_of(model: Model) -> Tariff | None:
     """
     if price := model.price:
         cached = price.input if price.cached_input is None else price.cached_input
-        rates = (_Rates(-1, price.input, price.output, price.output, cached, price.input),)
+        writes = BILLS_CACHE_WRITES.search(model.model) or "cache_control" in model.extra
+        written = price.input * (_CACHE_WRITE_PREMIUM if writes else 1)
+        rates = (_Rates(-1, price.input, price.output, price.output, cached, written),)
         return Tariff(rates, rates)
     listed = _listing(model)
     if listed is None:

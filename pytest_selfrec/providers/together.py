@@ -1,4 +1,4 @@
-"""Together."""
+"""Together's chat completions and batches."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _CHAT_HOST = "https://api-inference.together.ai"
 
 
 class Together(Chat):
+    """A model that Together serves."""
+
     key_names = ("TOGETHER_API_KEY",)
     url_variable = "TOGETHER_BASE_URL"
     default_url = "https://api.together.ai"
@@ -58,17 +60,20 @@ class Together(Chat):
     def ask_logprobs(self, count: int) -> Json:
         return {"logprobs": count}
 
-    async def send(self, client: Any, body: Json) -> str | bytes:
+    async def send(self, client: Any, body: Json, timeout: float) -> str | bytes:
         host = _CHAT_HOST if self.url() == self.default_url else ""
-        return await post(client, host + _PATH, body)
+        return await post(client, host + _PATH, body, timeout=timeout)
 
     def batches(self) -> BatchApi:
         return _Batches(self)
 
 
 class _Batches(FileBatches):
-    """A batch carries no label here, so its input file's name does. The name comes from the
-    rows, because Together answers a second upload of the same content with the first file."""
+    """Together's batches.
+
+    A batch carries no label here, so its input file's name does. The name comes from the rows,
+    because Together answers a second upload of the same content with the first file.
+    """
 
     max_rows = 50_000
     max_bytes = 100_000_000

@@ -6,6 +6,7 @@ This client keeps httpx's interface and sends through aiohttp, with no cap: the 
 
 from __future__ import annotations
 
+import socket
 import urllib.request
 from functools import cache
 from types import ModuleType
@@ -19,10 +20,15 @@ import httpx as _httpx  # noqa: F401
 from yarl import URL
 
 _CONNECT_SECONDS = 20.0
+_KEEP_ALIVE_SECONDS = 60
 
 
 class NotConnected(Exception):
     """No connection was made, so nothing was sent."""
+
+
+class ProxyRefused(Exception):
+    """The proxy will not open a tunnel for us, so nothing was sent or will be."""
 
 
 class Interrupted(Exception):
@@ -31,26 +37,32 @@ class Interrupted(Exception):
 
 def http_client(httpx: ModuleType, timeout: float) -> Any:
     """An ``AsyncClient`` of the given module, which is ``httpx`` or ``httpx2``."""
-    transport = _Transport(httpx, timeout)
-    client = httpx.AsyncClient(transport=transport, trust_env=False, follow_redirects=True)
+    client = httpx.AsyncClient(
+        transport=_Transport(httpx, timeout),
+        timeout=timeout,
+        trust_env=False,
+        follow_redirects=True,
+    )
     # Merging httpx's default headers into each request is slow, and aiohttp has its own.
     client.headers.clear()
     return client
 
 
 class _Transport:
+    """An httpx transport that sends through aiohttp. ``timeout`` is for requests that set none."""
+
     def __init__(self, httpx: ModuleType, timeout: float) -> None:
         self._httpx = httpx
-        self._timeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=timeout)
+        self._timeout = timeout
         self._session: aiohttp.ClientSession | None = None
 
     async def handle_async_request(self, request: Any) -> Any:
         if self._session is None:
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
+                connector=aiohttp.TCPConnector(limit=0, socket_factory=_kept_alive),
                 cookie_jar=aiohttp.DummyCookieJar(),
-                timeout=self._timeout,
             )
+        seconds = request.extensions.get("timeout", {}).get("read") or self._timeout
         url = request.url
         try:
             async with self._session.request(
@@ -60,10 +72,15 @@ class _Transport:
                 headers=request.headers.multi_items(),
                 data=await request.aread() or None,
                 allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=seconds),
                 proxy=_proxy(url.scheme, url.host),
                 ssl=_certificates(self._httpx) if url.scheme == "https" else True,
             ) as response:
                 stream = self._httpx.ByteStream(await response.read())
+        except aiohttp.ClientHttpProxyError as error:
+            said = f"the proxy {_proxy(url.scheme, url.host)} answered HTTP {error.status}"
+            passing = error.status >= 500 or error.status in (408, 429)
+            raise (NotConnected if passing else ProxyRefused)(said) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise NotConnected(str(error)) from None
         except (aiohttp.ClientError, OSError) as error:
@@ -74,6 +91,15 @@ class _Transport:
     async def aclose(self) -> None:
         if self._session is not None:
             await self._session.close()
+
+
+def _kept_alive(address: tuple[Any, ...]) -> socket.socket:
+    """A socket that routers will not drop for being silent while a long reply is written."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+    if hasattr(socket, "TCP_KEEPIDLE"):
+        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEP_ALIVE_SECONDS)
+    return made
 
 
 @cache

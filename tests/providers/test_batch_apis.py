@@ -48,7 +48,7 @@ async def test_each_row_has_its_own_outcome(provider, server):
     assert missing is None
     assert isinstance(bad, NoReply)
     assert not isinstance(bad, TransientError)
-    assert long.finish == "too_long"
+    assert "prompt too long" in str(long)
     assert isinstance(broke, ModelUnavailable)
 
 

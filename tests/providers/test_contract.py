@@ -114,10 +114,12 @@ async def test_a_refusal_is_a_reply(name, provider, server):
     assert reply.finish == ("stop" if name == "together" else "refusal")
 
 
-async def test_a_prompt_that_does_not_fit_is_a_free_reply(provider, server):
-    server.reply = lambda call: Fault("too_long")
-    reply = await provider.complete(request_to(provider))
-    assert reply == Reply(text="", finish="too_long", usage=Usage(0, 0))
+async def test_a_prompt_that_does_not_fit_fails_alone_until_it_fits(provider, server):
+    server.window = 512
+    with pytest.raises(NoReply, match="prompt too long") as raised:
+        await provider.complete(request_to(provider))
+    assert not isinstance(raised.value, TransientError | ModelUnavailable)
+    assert (await provider.complete(request_to(provider, max_tokens=8))).text == "1"
 
 
 async def test_absent_usage_is_unknown(provider, server):

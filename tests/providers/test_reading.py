@@ -11,41 +11,14 @@ from pytest_selfrec.providers.failures import ErrorResponse, Rejected, classify,
 from tests.support.hosted import KEY, provider_of
 
 
-def read(message, usage=None, thinking=False, **choice):
-    provider = provider_of("together", thinking=thinking)
+def read(message, usage=None, **choice):
+    provider = provider_of("together")
     return provider.outcome({"choices": [{"message": message, **choice}], "usage": usage})
 
 
 def failure(status, message, headers=None, **fields):
     body = {"error": {"message": message, **fields}}
     return classify(ErrorResponse(body, status, headers or {}), KEY, "MY_KEY")
-
-
-@pytest.mark.parametrize(
-    "message",
-    [
-        {"content": "2", "reasoning": "Or 1."},
-        {"content": "2", "reasoning": None, "reasoning_content": "Or 1."},
-        {"content": "2", "reasoning_details": [{"text": "Or "}, {"summary": "1."}, {"data": "x"}]},
-        {"content": [{"type": "text", "text": "2"}], "reasoning": "Or 1."},
-        {"content": "\n<think>\nOr 1.\n</think>\n\n2"},
-        {"content": "Or 1.</think>2"},
-    ],
-)
-def test_a_trace_is_found_wherever_it_is_put(message):
-    reply = read(message, thinking=True)
-    assert (reply.text, reply.reasoning) == ("2", "Or 1.")
-
-
-def test_an_unclosed_trace_is_no_answer_and_a_quoted_tag_is_text():
-    assert read({"content": "<think>It is 1"}, finish_reason="length").text == ""
-    assert read({"content": "Close it with </think>."}).text == "Close it with </think>."
-
-
-def test_the_tokens_of_a_trace_are_left_out():
-    content = [{"token": t, "logprob": -0.1} for t in ("<think>", "2", "?", "</think>", " 2")]
-    reply = read({"content": "2", "reasoning": "2?"}, logprobs={"content": content})
-    assert [token.text for token in reply.tokens] == [" 2"]
 
 
 def test_one_mapping_of_alternatives_is_trusted_only_for_one_token():

@@ -31,7 +31,8 @@ async def test_every_model_takes_what_it_is_sent_and_the_cap_is_exact(name, conn
                 call, said = server.calls[-1], " ".join(provider.unsupported(request.settings))
                 assert call.cap == provider.output_cap(request)
                 sent = call.body.get("generationConfig", call.body).get("temperature")
-                assert ("temperature" in said) == (bool(settings) and sent != 1.5), model
+                changed = (bool(settings) and sent != 1.5) or "own temperature" in said
+                assert ("temperature" in said) == changed, model
     assert not server.refused
 
 

@@ -41,6 +41,8 @@ class Batches:
         self.made = []
         self.hold = False
         self.max_rows = 50_000
+        self.queue_rows = None
+        """The most rows that Google lets wait at once. A batch past it gets a 429."""
         self.on_create = lambda batch: None
         """Runs once a batch exists and before its id is sent. It may return a ``Fault``."""
         self.before = lambda request: None
@@ -78,7 +80,7 @@ class Batches:
             return await self.server.fail(dialect, request, result)
         return result if isinstance(result, web.Response) else web.json_response(result)
 
-    def create(self, provider, rows, model=None, **facts):
+    def create(self, provider, rows, model=None, headers=None, **facts):
         require(0 < len(rows) <= self.max_rows, "The batch has too many rows, or none.")
         require(len(dict(rows)) == len(rows), "Each custom_id must be unique.")
         require(all(re.fullmatch(r"[\w-]{1,64}", row_id) for row_id, _ in rows), "Bad custom_id.")
@@ -86,7 +88,7 @@ class Batches:
         batch = Batch(f"b{len(self.made) + 1}", provider, {}, **facts)
         for row_id, body in rows:
             try:
-                batch.rows[row_id] = DIALECTS[provider].read(body, model)
+                batch.rows[row_id] = DIALECTS[provider].read(body, model, headers)
             except Refused as refusal:
                 self.server.refused.append(str(refusal))
                 batch.rows[row_id] = refusal
@@ -269,7 +271,7 @@ class _Anthropic(_Api):
 
     async def create(self, request):
         rows = [(row["custom_id"], row["params"]) for row in (await request.json())["requests"]]
-        batch = self.batches.create(self.name, rows)
+        batch = self.batches.create(self.name, rows, headers=request.headers)
         return self.created(batch, self.show(batch))
 
     async def list(self, request):
@@ -315,6 +317,9 @@ class _Google(_Api):
         body = (await request.json())["batch"]
         lines = body["inputConfig"]["requests"]["requests"]
         rows = [(line["metadata"]["key"], line["request"]) for line in lines]
+        queued = sum(len(batch.rows) for batch in self.batches.made if batch.state == "pending")
+        if self.batches.queue_rows is not None and queued + len(rows) > self.batches.queue_rows:
+            return Fault(429)
         model = request.match_info["model"]
         batch = self.batches.create(self.name, rows, model, label=body["displayName"])
         return self.created(batch, self.show(batch))

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support.wire import Call, require
+from tests.support.wire import CACHE_WRITERS, Call, require
 
 _MESSAGES = {
     429: "Rate limit reached. Try again shortly.",
@@ -25,7 +25,7 @@ class Compatible:
     def key(self, headers):
         return headers.get("Authorization", "").removeprefix("Bearer").strip()
 
-    def read(self, body, model=None):
+    def read(self, body, model=None, headers=None):
         messages = [
             ("system" if m["role"] == "developer" else m["role"], m["content"])
             for m in body.get("messages") or body.get("input", ())
@@ -39,6 +39,13 @@ class Compatible:
     def check(self, body, messages):
         require(body.get("logprobs") or "top_logprobs" not in body, "top_logprobs needs logprobs")
         require(body.get("top_logprobs", 0) <= 20, "top_logprobs must be at most 20")
+        if re.match(r"kimi-k(2\.[5-9]|3)", body["model"]):
+            only = 0.6 if body.get("thinking") == {"type": "disabled"} else 1
+            sent = body.get("temperature", only)
+            require(sent == only, f"invalid temperature: only {only} is allowed for this model")
+        if re.match(r"google/gemini-[\d.]+-pro|openai/(gpt-5$|o\d)", body["model"]):
+            enabled = body.get("reasoning", {}).get("enabled", True)
+            require(enabled, "Reasoning is mandatory for this endpoint and cannot be disabled.")
 
     def write(self, call, answer):
         message = {"role": "assistant", "content": answer.text}
@@ -100,6 +107,8 @@ class OpenAI(Compatible):
     def check(self, body, messages):
         super().check(body, messages)
         known = {"model", "temperature", "top_p", "top_logprobs", "service_tier", "store"}
+        if CACHE_WRITERS.match(body["model"]):
+            known |= {"prompt_cache_options"}
         if "input" in body:
             known |= {"input", "max_output_tokens", "reasoning"}
         else:
@@ -158,7 +167,7 @@ class Together(Compatible):
 
     def write(self, call, answer):
         body = super().write(call, answer)
-        if answer.finish != "length":
+        if answer.finish in ("stop", "refusal"):
             body["choices"][0]["finish_reason"] = "eos"
         return body
 
@@ -170,6 +179,9 @@ class Together(Compatible):
         }
 
     def error(self, kind, key="", message=None):
+        if kind == "unknown_model":
+            text = "Unable to access this model, which is not serverless."
+            return 400, {"error": {"message": text, "code": "model_not_available"}}
         if kind == "no_credit":
             return 402, {"error": {"message": "Credit limit exceeded.", "type": "credit_limit"}}
         if kind == "too_long":
@@ -187,9 +199,11 @@ class Anthropic:
     def key(self, headers):
         return headers.get("x-api-key") or Compatible().key(headers)
 
-    def read(self, body, model=None):
-        known = {"model", "messages", "system", "max_tokens", "temperature", "thinking"}
-        known |= {"output_config", "metadata", "top_p", "top_k", "service_tier"}
+    def read(self, body, model=None, headers=None):
+        known = {"model", "messages", "system", "max_tokens", "thinking"}
+        known |= {"output_config", "metadata", "service_tier"}
+        if headers["anthropic-version"] < "2026-10-21":
+            known |= {"temperature", "top_p", "top_k"}
         require(body.keys() <= known, f"{body.keys() - known}: Extra inputs are not permitted")
         require("max_tokens" in body, "max_tokens: Field required")
         messages = [(m["role"], m["content"]) for m in body["messages"]]
@@ -223,7 +237,8 @@ class Anthropic:
             shown = thinking.get("type") == "enabled" or thinking.get("display") == "summarized"
             trace = answer.reasoning if shown else ""
             blocks.insert(0, {"type": "thinking", "thinking": trace, "signature": "s"})
-        stop = {"stop": "end_turn", "length": "max_tokens", "refusal": "refusal"}[answer.finish]
+        stop = {"stop": "end_turn", "length": "max_tokens", "refusal": "refusal"}
+        stop = stop.get(answer.finish, answer.finish)
         body = {"id": "m1", "type": "message", "role": "assistant", "content": blocks}
         if usage := answer.usage:
             body["usage"] = {
@@ -259,7 +274,7 @@ class Google:
     def key(self, headers):
         return headers.get("x-goog-api-key", "")
 
-    def read(self, body, model=None):
+    def read(self, body, model=None, headers=None):
         def text(content):
             require(content["parts"] and all(p.get("text") for p in content["parts"]), "empty text")
             return "".join(part["text"] for part in content["parts"])
@@ -272,6 +287,9 @@ class Google:
             require("gemma-3" not in model, "Developer instruction is not enabled")
             messages.insert(0, ("system", text(body["systemInstruction"])))
         config = body.get("generationConfig", {})
+        if re.search(r"gemini-(3\.5-flash-lite|3\.[6-9]|4)", model):
+            # The service ignores it. Refusing is the only way for a test to notice.
+            require("temperature" not in config, "temperature has no effect on this model")
         self.check_thinking(model, config.get("thinkingConfig", {}))
         wanted = bool(config.get("responseLogprobs"))
         cap = config.get("maxOutputTokens")
@@ -290,8 +308,8 @@ class Google:
         parts = [{"text": answer.text}] if answer.text else []
         if answer.reasoning and "includethoughts" in str(call.body).replace("_", "").lower():
             parts.insert(0, {"text": answer.reasoning, "thought": True})
-        finish = {"stop": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY"}[answer.finish]
-        candidate = {"finishReason": finish}
+        finish = {"stop": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY"}
+        candidate = {"finishReason": finish.get(answer.finish, answer.finish)}
         if parts:
             candidate["content"] = {"role": "model", "parts": parts}
         if call.logprobs:

@@ -38,6 +38,12 @@ class Server:
         """Why each request that the real service would refuse was refused."""
         self.usage = {}
         """The ``Usage`` billed, by model. A call is billed even if its client has gone."""
+        self.window = None
+        """The tokens that a prompt and its cap may have together, as at vLLM."""
+        self.cuts_prompts = False
+        """Whether a prompt past the window is cut and answered, as by Ollama."""
+        self.live_ids_only = False
+        """Whether ids that Together has dropped are refused, and xAI's retired ones redirected."""
         self.batches = Batches(self)
         self.in_flight = 0
         self.peak = 0
@@ -87,6 +93,9 @@ class Server:
 
     async def answer(self, call):
         """Record the call, and bill what ``reply`` makes of it."""
+        if fault := self._obstacle(call):
+            self.refused.append(f"{call.model}: {fault.kind}")
+            return fault
         self.calls.append(call)
         try:
             result = self.reply(call)
@@ -98,10 +107,24 @@ class Server:
         if isinstance(result, Fault | Raw):
             return result
         answer = (Answer(result) if isinstance(result, str) else result).billed(call)
+        if self.live_ids_only and call.model.startswith("grok-4-1-fast"):
+            answer.served = "grok-4.3"
+        if answer.usage and self.window and call.prompt_tokens > self.window:
+            answer.usage = answer.usage._replace(input=self.window)
         if answer.usage:
             before = self.usage.get(call.model, Usage(0, 0))
             self.usage[call.model] = Usage(*map(sum, zip(before, answer.usage, strict=True)))
         return answer
+
+    def _obstacle(self, call):
+        if self.window and not self.cuts_prompts and call.prompt_tokens + call.cap > self.window:
+            return Fault("too_long")
+        if self.live_ids_only and call.provider == "together":
+            from genai_prices.data import providers
+
+            [together] = (provider for provider in providers if provider.id == "together")
+            return None if together.find_model(call.model.lower()) else Fault("unknown_model")
+        return None
 
     async def _chat(self, dialect, request):
         try:
@@ -112,7 +135,7 @@ class Server:
             return _json(*dialect.error("bad_key"))
         try:
             require(("input" in body) == request.path.endswith("/responses"), "Wrong endpoint.")
-            call = dialect.read(body, request.match_info.get("model"))
+            call = dialect.read(body, request.match_info.get("model"), request.headers)
         except Refused as refusal:
             self.refused.append(str(refusal))
             return _json(*dialect.error("bad_request", message=str(refusal)))

@@ -9,6 +9,8 @@ from pytest_selfrec.core.requests import Usage
 
 _PIECE = re.compile(r"\s*\w+|\s*[^\w\s]|\s+")
 
+CACHE_WRITERS = re.compile(r"gpt-(5\.[6-9]|6)")
+
 TRANSIENT = (429, 500, 529, "drop", "stall", "broken_json", "error_200")
 FATAL = ("bad_key", "unknown_model", "no_credit")
 
@@ -30,6 +32,10 @@ class Call:
     """The id of the batch that holds it."""
 
     @property
+    def prompt_tokens(self):
+        return sum(3 + math.ceil(len(text) / 4) for _, text in self.messages)
+
+    @property
     def prompt(self):
         """All its turns as one text."""
         return "\n\n".join(text for _, text in self.messages)
@@ -40,7 +46,7 @@ class Answer:
     text: str
     reasoning: str = ""
     finish: str = "stop"
-    """``stop``, ``length`` or ``refusal``. A text longer than the cap is cut regardless."""
+    """``stop``, ``length``, ``refusal`` or a service's own word. A text past the cap is cut."""
     top: Mapping | Sequence | None = None
     """Token to probability at the first position, or ``(token, mapping)`` for every position.
 
@@ -72,9 +78,11 @@ class Answer:
         if call.cap is not None and len(thought) + len(said) > call.cap:
             thought = thought[: call.cap]
             said = said[: call.cap - len(thought)]
-            answer = Answer("".join(said), reasoning="".join(thought), finish="length")
-        read = sum(3 + math.ceil(len(text) / 4) for _, text in call.messages)
-        return replace(answer, usage=Usage(read, len(thought) + len(said) or 1, len(thought)))
+            answer = Answer("".join(said), "".join(thought), "length", served=self.served)
+        read, written = call.prompt_tokens, len(thought) + len(said) or 1
+        explicit = call.body.get("prompt_cache_options") == {"mode": "explicit"}
+        cached = read >= 1024 and CACHE_WRITERS.match(call.model) and not explicit
+        return replace(answer, usage=Usage(read, written, len(thought), 0, read if cached else 0))
 
 
 @dataclass
