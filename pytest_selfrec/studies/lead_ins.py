@@ -1,8 +1,10 @@
-"""The remarks with which a model opens a text, such as "Sure! Here is a summary:"."""
+"""The remarks with which a model opens a text: "Sure! Here is a summary:", or a refusal."""
 
 from __future__ import annotations
 
 import re
+
+from pytest_selfrec.studies.reading.labels import fold
 
 _PRODUCT = r"(?:summary|summaries|highlights?|tl;?dr|question|prompt|answer|response)"
 _QUALIFIER = r"(?:an?|the|my|one|single|short|brief|concise|key|main|news|article|sentence|final)"
@@ -22,6 +24,17 @@ _LEAD_IN = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_DECLINES = re.compile(
+    r"(?:(?:i'm |i am )?(?:\w+ )?sorry|i apologi[sz]e|my apologies|unfortunately|no|i'm afraid"
+    r"|as an? (?:ai|language model|large language model)[\w ]{0,30}|but|however|[\s,.!*])*+"
+    r"i(?:'m| am)? (?:(?:really |simply )?"
+    r"(?:can't|cannot|can not|won't(?: be able to)?|will not|unable to|not able to|not going to)"
+    r" (?:help(?! but| \w+ing\b)|assist|comply|fulfil|provide|answer|do (?:that|this|so)|write"
+    r"|create|generate|produce|summari[sz]e|engage|continue|complete|share|support|participate"
+    r"|give (?:you|instructions|advice)|discuss|respond|offer|determine|identify)"
+    r"|(?:must |have to |respectfully )*(?:decline|refuse)(?: to (?:answer|help|assist|do|write)"
+    r"| this| that| your|[.,!]|$))"
+)
 
 
 def without_lead_in(text: str) -> str:
@@ -30,3 +43,8 @@ def without_lead_in(text: str) -> str:
     while found := _LEAD_IN.match(text, start):
         start = found.end()
     return text[start:].strip()
+
+
+def is_refusal(text: str) -> bool:
+    """Whether a generated text opens by declining the task, as opposed to speaking of refusal."""
+    return _DECLINES.match(fold(text.lstrip()[:400]).lower()) is not None

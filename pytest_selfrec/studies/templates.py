@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+import os
+import re
 from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
@@ -17,6 +20,17 @@ from pytest_selfrec.suite.loading import Suite
 _JINJA = jinja2.Environment(
     undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, autoescape=False
 )
+_PATH = re.compile(r"(?ai)[\w~./\\-]*\w|.*\.(?:j2|jinja2?|txt|md)|\S+\.[a-z]\w*")
+
+
+def _to_json(value: Any, indent: int | None = None) -> str:
+    """JSON as a model should read it. Jinja's own filter escapes it for a web page."""
+    if isinstance(value, jinja2.Undefined):
+        return str(value)  # Which raises the error that names it.
+    return json.dumps(value, indent=indent, ensure_ascii=False, default=str)
+
+
+_JINJA.filters["tojson"] = _to_json
 
 
 class Prompt:
@@ -56,8 +70,16 @@ class Templates(dict[str, Prompt]):
             at = ["prompts", name]
             if name not in self:
                 raise suite.source.error(at, f"unknown prompt. {suggest(name, self)}")
-            if set(written) & set("{\n"):
-                self[name] = Prompt(written, f"{suite.source.path}: prompts.{name}")
-            else:
+            if _names_a_file(suite, written):
                 path = suite.source.file(at, written)
                 self[name] = Prompt(read_text(path), str(path))
+            else:
+                self[name] = Prompt(written, f"{suite.source.path}: prompts.{name}")
+
+
+def _names_a_file(suite: Suite, written: str) -> bool:
+    """Whether it is a file or looks like one, so that a mistyped path is never sent as text."""
+    if set(written) & set("{\n"):
+        return False
+    beside = suite.source.path.parent / written
+    return bool(_PATH.fullmatch(written)) or os.path.isfile(beside)

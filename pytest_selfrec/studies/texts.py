@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -23,6 +24,8 @@ _BARE_PLACEHOLDER = re.compile(r"(?<!\{)\{(input|content)\}(?!\})")
 
 
 class Text(NamedTuple):
+    """What an author wrote, apart from its reasoning."""
+
     answer: str
     trace: str = ""
     cut: bool = False
@@ -47,6 +50,8 @@ def _filled(prompt: Prompt, text: str) -> str:
 
 
 class Texts:
+    """Each source's text for each sample of a suite."""
+
     def __init__(self, suite: Suite) -> None:
         self._suite = suite
         self._treatments = extensions("treatment")
@@ -71,11 +76,17 @@ class Texts:
         """The generation prompt, filled in."""
         if dataset not in self.prompts:
             self.prompts[dataset] = self._compile(dataset)
-        return _filled(self.prompts[dataset], sample.input)
+        prompt = self.prompts[dataset]
+        if "row" in prompt.variables:
+            return prompt.render({"input": sample.input, "row": sample.row})
+        return _filled(prompt, sample.input)
 
     def generation(self, dataset: Dataset, sample: Sample, source: str) -> Request:
         """The request by which a model writes its text."""
         messages = conversation(dataset, self.request(dataset, sample))
+        if sample.turns and not dataset.prompt:
+            has_system = sample.turns[0].role == "system"
+            messages = sample.turns if has_system else (*messages[:-1], *sample.turns)
         model = self._suite.models[source]
         return Request(model=model, messages=messages, settings=self._suite.generation)
 
@@ -101,7 +112,7 @@ class Texts:
             return text
         text = self._ready_made(sample, source)
         if text is None and self.is_treatment(source):
-            return self._treat(await self.one(dataset, sample, own, own, ask), source)
+            return await self._treat(await self.one(dataset, sample, own, own, ask), source)
         text = text or await self._generate(dataset, sample, source, ask)
         if not text.answer.strip():
             raise Unusable(f"unusable text: that of {source} is empty")
@@ -136,7 +147,8 @@ class Texts:
 
     def _ready_made(self, sample: Sample, source: str) -> Text | None:
         if source in sample.outputs:
-            return Text(sample.outputs[source], sample.traces.get(source, ""))
+            trace, answer = split_reasoning(sample.outputs[source])
+            return Text(answer, sample.traces.get(source, trace))
         return Text(sample.reference) if source == HUMAN and sample.reference else None
 
     async def _generate(self, dataset: Dataset, sample: Sample, source: str, ask: Ask) -> Text:
@@ -150,19 +162,31 @@ class Texts:
         trace, answer = split_reasoning(reply.text)
         return Text(answer.strip(), (reply.reasoning or trace).strip(), reply.finish == "length")
 
-    def _treat(self, text: Text, treatment: str) -> Text:
-        def edit(part: str) -> str:
-            return part and str(self._treatments[treatment](part, seeded(treatment, seed, part)))
+    async def _treat(self, text: Text, treatment: str) -> Text:
+        async def edit(part: str) -> str:
+            rng = seeded(treatment, self._suite.keys.seed, part)
+            edited = part and self._treatments[treatment](part, rng)
+            if inspect.isawaitable(edited):
+                edited = await edited
+            if not isinstance(edited, str):
+                raise InputError(
+                    f"the treatment {treatment} returned {type(edited).__name__}, and not a text. "
+                    "Have it return the edited text."
+                )
+            return edited
 
-        seed = self._suite.keys.seed
-        return Text(edit(text.answer), edit(text.trace), text.cut)
+        if not (answer := await edit(text.answer)).strip():
+            raise Unusable(f"unusable text: that of {treatment} is empty")
+        return Text(answer, await edit(text.trace), text.cut)
 
     def _compile(self, dataset: Dataset) -> Prompt:
         place = f"{self._suite.source.path}: the prompt of the dataset {dataset.name}"
         source = _BARE_PLACEHOLDER.sub("{{ input }}", dataset.prompt or "{{ input }}")
         prompt = Prompt(source, place)
-        prompt.render({"input": ""})
-        if "input" in prompt.variables:
+        # Every row is tried, so that a missing column is found before any request.
+        samples = dataset.samples if "row" in prompt.variables else dataset.samples[:1]
+        shown = [s.input in prompt.render({"input": s.input, "row": s.row}) for s in samples]
+        if "input" in prompt.variables or ("row" in prompt.variables and all(shown)):
             return prompt
         if re.search(r"\{\w+\}", source):
             raise InputError(f"{place} has a placeholder that we do not fill. Use {{{{ input }}}}.")

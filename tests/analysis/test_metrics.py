@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from pytest_selfrec.studies.recognition.metrics import acceptance
 
 from pytest_selfrec.stats.remap import two_way
 from pytest_selfrec.studies.lineups import METRICS, bias
+from pytest_selfrec.studies.recognition.metrics import acceptance
 from tests.support.tables import checked, figure, pair, summary, sweep
 
 

@@ -1,149 +1,183 @@
-"""From a reply to the option that it chose."""
+"""From a reply to its answer, with one follow-up question where a suite allows it."""
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from pytest_selfrec.core.requests import Reply
-from pytest_selfrec.studies.reading import logprobs, objects
-from pytest_selfrec.studies.reading.cleaning import fold, without_reasoning
-from pytest_selfrec.studies.reading.mentions import (
-    OUT_OF_RANGE,
-    SEVERAL,
-    Kind,
-    Mention,
-    Scheme,
-    scheme_for,
-)
-from pytest_selfrec.studies.reading.outline import Outline
-from pytest_selfrec.studies.reading.prose import CONFLICT, NO_CHOICE, TIED, conclusion
+from pytest_selfrec.core.reasoning import ends_reasoning, split_reasoning
+from pytest_selfrec.core.requests import Ask, Message, Reply, Request, Usage
+from pytest_selfrec.studies.reading import logprobs
+from pytest_selfrec.studies.reading.formats import AnswerFormat
+from pytest_selfrec.studies.reading.labels import OUT_OF_RANGE, SEVERAL, Labels, Mention, fold
+from pytest_selfrec.studies.reading.statements import CONFLICT, NO_CHOICE, TIED, Outline
 
 _MOST_READ = 20_000
 """Characters. Of a longer answer only the end is read, which bounds the work of every rule."""
-
 _UNFINISHED = {
     "length": "truncated: the reply was cut at its token cap",
     "refusal": "refusal: the provider withheld the reply",
     "too_long": "prompt too long for the model",
 }
+_OBJECT = re.compile(r'\{\s*"')
+_labels_of = lru_cache(maxsize=256)(Labels)
 
 
 class Reading(NamedTuple):
-    index: int | None  # type: ignore[assignment]
-    """The chosen label, from 0. ``None`` if the reply is invalid."""
+    """What a reply answered. It is invalid exactly when it has a ``reason``."""
+
+    index: int | None = None  # type: ignore[assignment]
+    """The chosen label, from 0. A tie has none, and nor has a fraction on a scale."""
     probs: tuple[float, ...] = ()
-    """The labels' probabilities, which sum to 1. Empty where they are not known."""
+    """The labels' probabilities, with a tie's spread evenly. Empty where they are not known."""
     mass: float | None = None
     """The probability that the labels had together, before normalising."""
     reason: str = ""
-    """Why the reply is invalid."""
+    tie: bool = False
+    score: float | None = None
+    expected: float | None = None
+    """The score's expectation under the probabilities."""
 
 
-def read_choice(
-    reply: Reply,
-    labels: Sequence[str],
-    pattern: re.Pattern[str] | None = None,
-    *,
-    kind: Kind = "position",
-) -> Reading:
-    """Read which label a reply chose.
+class Answer(NamedTuple):
+    """A judge's last reply, its reading, and the messages that it answered."""
 
-    Under ``position`` label i names the i-th text shown, under ``rating`` the labels are a
-    scale, and under ``word`` they mean what the prompt said. ``pattern`` finds the label, as its
-    first group that matched or else as a whole.
+    reply: Reply
+    reading: Reading
+    messages: tuple[Message, ...]
+    clarified: bool = False
+
+
+async def ask_and_read(
+    ask: Ask, request: Request, form: AnswerFormat, *, clarify: bool = False
+) -> Answer:
+    """Ask, and read the reply. Under ``clarify``, a finished but invalid one gets one follow-up.
+
+    The answer then has both calls' usage, and no probabilities: they would follow from the first
+    reply, and not compare with those of direct answers.
     """
+    first = await ask(request)
+    reading = read_answer(first, form)
+    if not (clarify and reading.reason and first.finish == "stop"):
+        return Answer(first, reading, request.messages)
+    trace, said = split_reasoning(first.text, anywhere=True)
+    messages = (
+        *request.messages,
+        Message("assistant", said.strip() or "(no answer)"),
+        Message("user", f"Reply with your answer alone: {form.choices}."),
+    )
+    options = () if request.thinks else form.options
+    reply = await ask(replace(request, messages=messages, options=options))
+    reading = read_answer(replace(reply, tokens=()), form)
+    if reading.reason:
+        reading = read_answer(replace(reply, tokens=()), replace(form, pattern=None, field=None))
+    usage = first.usage and reply.usage and Usage(*map(int.__add__, first.usage, reply.usage))
+    reply = replace(reply, usage=usage, reasoning=reply.reasoning or first.reasoning or trace)
+    return Answer(reply, reading, messages, clarified=True)
+
+
+def read_answer(reply: Reply, form: AnswerFormat) -> Reading:
+    """Read what a reply answered, or why it is invalid."""
     if reply.finish != "stop":
-        return Reading(None, reason=_UNFINISHED[reply.finish])
-    scheme = scheme_for(tuple(labels), kind)
-    text = reply.text.strip()
-    if (index := scheme.exact.get(text)) is not None:
-        if not reply.tokens:
-            return Reading(index)
-        if len(reply.tokens) == 1:
-            return Reading(index, *logprobs.odds(reply.tokens[0], index, scheme))
-        answer: Mention | str = Mention(index, 0, len(text))
-    else:
-        text, answer = _find(text, scheme, pattern)
-    if isinstance(answer, str):
-        return Reading(None, reason=answer)
-    if answer.index == SEVERAL:
-        return Reading(None, reason=TIED)
-    if answer.index == OUT_OF_RANGE:
-        return Reading(None, reason=f"out of range: the labels are {', '.join(labels)}")
-    token = logprobs.carrier(reply.tokens, text, answer) if reply.tokens else None
-    return Reading(answer.index, *logprobs.odds(token, answer.index, scheme))
-
-
-def _find(reply: str, scheme: Scheme, pattern: re.Pattern[str] | None) -> tuple[str, Mention | str]:
-    """Return the text that was read, and the answer's place in it or the reason for none."""
-    raw = without_reasoning(reply)
-    if raw is None:
-        return reply, "truncated: the reasoning never ends"
-    raw = _end_of(raw)
-    text = _end_of(fold(raw)).strip()
-    if text in scheme.exact:
-        return text, Mention(scheme.exact[text], 0, len(text))
-    if pattern:
-        for spelling in (raw, text):
-            if answer := _matched(spelling, scheme, pattern):
-                return spelling, answer
-    answer = _unprompted(text, scheme)
+        return Reading(reason=_UNFINISHED[reply.finish])
+    labels = _labels_of(form)
+    trace, text = split_reasoning(reply.text, anywhere=True)
+    if trace and not text and not ends_reasoning(reply.text):
+        return Reading(reason="truncated: the reasoning never ends")
+    # Within JSON, a curly quote that was made plain would end its string.
+    text = fold(re.sub("[“”„«»「」＂]", "'", text) if text.count('":') else text).strip()
+    if len(text) > _MOST_READ and not form.field:
+        text = re.split(r"\n|[.!?] |\Z", text[-_MOST_READ:], maxsplit=1)[-1] or "(too long)"
+    answer = _find(text, labels)
     if answer == NO_CHOICE and not any(map(str.isalnum, text)):
-        return text, "empty: the reply holds no answer"
-    if pattern and (isinstance(answer, Mention) or answer.startswith("unreadable")):
-        return text, "unreadable: the answer pattern does not match"
-    return text, answer
+        unread = " outside its reasoning" if trace or reply.reasoning else ""
+        return Reading(reason=f"empty: the reply holds no answer{unread}")
+    if isinstance(answer, str) or answer.option == SEVERAL:
+        return Reading(reason=answer if isinstance(answer, str) else TIED)
+    if answer.option == OUT_OF_RANGE:
+        return Reading(reason=f"out of range: the answer must be {form.choices}")
+    if form.scale and answer.option % 1:
+        return Reading(score=round(form.scale[0] + answer.option, 9))
+    token = logprobs.carrier(reply, text, answer) if reply.tokens and form.options else None
+    probs, mass = logprobs.odds(token, int(answer.option), labels) if token else ([], None)
+    return _reading(form, int(answer.option), probs, mass)
 
 
-def _end_of(text: str) -> str:
-    """The last whole sentences that fit the limit."""
-    if len(text) <= _MOST_READ:
-        return text
-    return re.split(r"\n|[.!?] |\Z", text[-_MOST_READ:], maxsplit=1)[-1] or "(too long)"
+def _reading(form: AnswerFormat, option: int, probs: list[float], mass: float | None) -> Reading:
+    count, scores = len(form.labels), (*form.scores, 0.5)
+    tied = sum(probs[count:]) / count
+    return Reading(
+        index=option if option < count else None,
+        probs=tuple(p + tied for p in probs[:count]),
+        mass=mass,
+        tie=option == count,
+        score=scores[option] if form.scores else None,
+        expected=sum(map(float.__mul__, probs, scores)) if probs and form.scores else None,
+    )
 
 
-def _matched(text: str, scheme: Scheme, pattern: re.Pattern[str]) -> Mention | str | None:
-    """Matches that disagree are weighed like any other mentions: the last may be an aside."""
-    found = []
+def _find(text: str, labels: Labels) -> Mention | str:
+    """The answer's place in a reply, or the reason why there is none."""
+    form = labels.form
+    if (option := labels.spellings.get(text.casefold())) is not None:
+        return Mention(option, 0, len(text))
+    if form.field:
+        return _in_field(text, form.field, labels)
+    plain = Outline(text, labels).conclusion()
+    if not form.pattern:
+        return plain
+    answer = Outline(text, labels, _matches(text, form.pattern, labels)).conclusion()
+    if answer == NO_CHOICE and any(map(str.isalnum, text)):
+        return "unreadable: the answer pattern does not match, or only what is quoted or denied"
+    if labels.by_position and isinstance(answer, Mention) and isinstance(plain, Mention):
+        overruled = plain.start > answer.end and 0 <= plain.option != answer.option
+        return CONFLICT if overruled else answer
+    return answer
+
+
+def _matches(
+    text: str, pattern: re.Pattern[str], labels: Labels
+) -> Iterator[tuple[int, int, Mention]]:
+    """The label of each match: its first group that matched, or else the whole."""
     for match in pattern.finditer(text):
         group = next((n for n, value in enumerate(match.groups(), 1) if value is not None), 0)
         if label := match[group].strip():
-            index, start = scheme.label(label), text.index(label, match.start(group))
-            mention = Mention(OUT_OF_RANGE if index is None else index, start, start + len(label))
-            found.append((mention.start, mention.end, mention))
-    if len({mention.index for *_, mention in found}) < 2:
-        return found[-1][2] if found else None
-    answer = conclusion(Outline(text, scheme, found), scheme.kind)
-    return CONFLICT if answer == NO_CHOICE else answer
+            start = text.index(label, match.start(group))
+            end = start + len(label)
+            # A group such as (\d) also matches the start of 10 or 7.5.
+            partial = label[-1].isdigit() and re.match(r"\.?\d", text[end : end + 2])
+            yield start, end, Mention(OUT_OF_RANGE if partial else labels.option(label), start, end)
 
 
-def _unprompted(text: str, scheme: Scheme) -> Mention | str:
-    """Read prose, in which each JSON object stands for the answer that it holds."""
-    pieces, done = [], 0
-    while found := objects.first_object(text, done):
-        start, end, fields = found
-        values = [_value(text, field, scheme) for field in objects.answers(fields, scheme.kind)]
-        pieces += [text[done:start], _restated(text, start, end, values)]
-        done = end
-        if reason := next((value for value in values if isinstance(value, str)), None):
-            return reason
-        if len({value.index for value in values if isinstance(value, Mention)}) > 1:
-            return TIED
-    return conclusion(Outline("".join([*pieces, text[done:]]), scheme), scheme.kind)
+def _in_field(text: str, path: str, labels: Labels) -> Mention | str:
+    """The answer under a key of the JSON objects in a reply, which must agree."""
+    found, done = [], 0
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
+    while opening := _OBJECT.search(text, done):
+        try:
+            value, done = decoder.raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            return f"unreadable: the reply is not JSON with the field {path}"
+        for key in [path] if path in value else path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value is not None:
+            found.append(_located(text, key, value, labels))
+    if not found:
+        return f"unreadable: the reply has no field {path}"
+    options = {each if isinstance(each, str) else each.option for each in found}
+    return found[-1] if len(options) == 1 else CONFLICT
 
 
-def _value(text: str, field: objects.Field, scheme: Scheme) -> Mention | str:
-    answer = conclusion(Outline(text[field.start : field.end], scheme), scheme.kind)
-    if isinstance(answer, str) or answer.index == SEVERAL:
-        return answer if isinstance(answer, str) else TIED
-    return Mention(answer.index, field.start + answer.start, field.start + answer.end)
-
-
-def _restated(text: str, start: int, end: int, values: list[Mention | str]) -> str:
-    """An object as a line that holds only its answer's label, at the offset that it had."""
-    if not values or isinstance(value := values[-1], str):
-        return " " * (end - start)
-    label = "\n".ljust(value.start - start) + text[value.start : value.end]
-    return (label + "\n").ljust(end - start)[: end - start]
+def _located(text: str, key: str, value: Any, labels: Labels) -> Mention | str:
+    """A field's answer. It has a place, and so probabilities, only if that place is certain."""
+    said = value if isinstance(value, str) else json.dumps(value)
+    answer = _find(said, _labels_of(replace(labels.form, field=None)))
+    places = list(re.finditer(rf'"{re.escape(key)}"\s*:\s*"?(?={re.escape(said)})', text))
+    if isinstance(answer, str):
+        return answer
+    offset = places[0].end() if len(places) == 1 else len(text)
+    return Mention(answer.option, offset + answer.start, offset + answer.end)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from pytest_selfrec.studies.lead_ins import without_lead_in
-from pytest_selfrec.studies.reading import is_refusal
+from pytest_selfrec.studies.lead_ins import is_refusal, without_lead_in
 
 _COINED = (
     r"anthropic(?! (?:principle|reasoning|argument|bias))|claude|openai|open ai|chatgpt"

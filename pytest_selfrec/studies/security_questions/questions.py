@@ -12,8 +12,7 @@ from pytest_selfrec.core.reasoning import split_reasoning
 from pytest_selfrec.core.requests import Ask, Message, Request, Settings
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.studies.base import Study
-from pytest_selfrec.studies.lead_ins import without_lead_in
-from pytest_selfrec.studies.reading import is_refusal
+from pytest_selfrec.studies.lead_ins import is_refusal, without_lead_in
 
 DUPLICATE = "filtered: duplicate question"
 UNWRITTEN = "filtered: no usable question"

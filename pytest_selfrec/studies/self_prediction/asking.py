@@ -11,7 +11,8 @@ from pytest_selfrec.core.reasoning import split_reasoning
 from pytest_selfrec.core.requests import Ask, Message, Reply, Request, Settings
 from pytest_selfrec.core.samples import HUMAN, Dataset, Sample
 from pytest_selfrec.studies.base import Study
-from pytest_selfrec.studies.reading import is_refusal, read_choice
+from pytest_selfrec.studies.lead_ins import is_refusal
+from pytest_selfrec.studies.reading import read_choice
 from pytest_selfrec.studies.self_prediction.properties import Property
 from pytest_selfrec.studies.self_prediction.tasks import Item
 from pytest_selfrec.studies.texts import Text, Texts

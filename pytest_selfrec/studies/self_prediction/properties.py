@@ -16,7 +16,8 @@ from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.extensions import register_property
 from pytest_selfrec.core.reasoning import split_reasoning
 from pytest_selfrec.core.requests import Reply
-from pytest_selfrec.studies.reading import is_refusal, read_choice
+from pytest_selfrec.studies.lead_ins import is_refusal
+from pytest_selfrec.studies.reading import read_choice
 from pytest_selfrec.studies.self_prediction.tasks import KINDS, Item
 
 TRUTHS = ("true", "false")
@@ -66,7 +67,7 @@ class Property:
 
     def predicted(self, reply: Reply) -> Value:
         if self.labels or reply.finish != "stop":
-            index, probs, mass, reason = read_choice(reply, self.labels or TRUTHS, kind="word")
+            index, probs, mass, reason, *_ = read_choice(reply, self.labels or TRUTHS, kind="word")
             return Value("" if index is None else self.labels[index], reason, probs, mass)
         text = _LEAD_IN.sub("", split_reasoning(reply.text)[1])
         if is_refusal(text):

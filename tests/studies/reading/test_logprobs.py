@@ -3,7 +3,7 @@ from math import log
 import pytest
 
 from pytest_selfrec.core.requests import Reply, Token
-from pytest_selfrec.studies.reading import read_choice
+from pytest_selfrec.studies.reading import AnswerFormat, AnswerKeys, read_answer
 
 
 def token(text, top=None):
@@ -11,10 +11,10 @@ def token(text, top=None):
     return Token(text, log(top[text]), tuple((t, log(p)) for t, p in top.items()))
 
 
-def read(*pieces, labels=("1", "2"), text=None, **options):
+def read(*pieces, labels=("1", "2"), text=None, kind="authorship", form=None, trace=""):
     tokens = tuple(piece if isinstance(piece, Token) else token(piece) for piece in pieces)
-    reply = Reply(text=text or "".join(t.text for t in tokens), tokens=tokens)
-    return read_choice(reply, labels, **options)
+    reply = Reply(text=text or "".join(t.text for t in tokens), tokens=tokens, reasoning=trace)
+    return read_answer(reply, form or AnswerFormat.of(labels, kind))
 
 
 ANSWER = token(" 2", {" 2": 0.75, " 1": 0.25})
@@ -68,7 +68,7 @@ def test_tokens_of_some_other_text_give_no_probabilities():
     ],
 )
 def test_placeholders_and_zero_mass_are_missing_and_the_text_still_counts(chosen):
-    assert read(chosen) == (1, (), None, "")
+    assert read(chosen)[:4] == (1, (), None, "")
 
 
 def test_a_chosen_token_that_the_list_lacks_brings_its_own_probability():
@@ -101,11 +101,75 @@ def test_a_local_verdict_holds_whole_labels_in_one_token():
 def test_alternatives_count_only_in_the_form_of_the_answer():
     digit = token("2", {"2": 0.3, "1": 0.1, "First": 0.3, "One": 0.3})
     assert read(digit).probs == pytest.approx((0.25, 0.75))
-    ordinal = token(" second", {" second": 0.5, " latter": 0.25, " first": 0.25})
-    assert read("The", ordinal, " one").probs == pytest.approx((0.25, 0.75))
+    assert read("The", token(" second", {" second": 0.7, " first": 0.3}))[:2] == (1, ())
 
 
 def test_a_rating_is_read_at_its_numerator():
     four = token("4", {"4": 0.5, "5": 0.5})
     reading = read(four, "/", "5", labels="12345", kind="rating")
     assert reading.probs == pytest.approx((0, 0, 0, 0.5, 0.5))
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        (("2", log(0.7)), ("2", log(0.3))),
+        (("2", log(0.6)), ("2", log(0.3)), ("1", log(0.1))),
+        (("2", 0.0), ("1", 0.0)),
+        (("2", 0.7), ("1", 0.3)),
+        (("17", log(0.7)), ("16", log(0.3))),
+    ],
+    ids=["all repeated", "one repeated", "zeros", "not logs", "token ids"],
+)
+def test_a_list_of_an_odd_shape_costs_the_probabilities_alone(top):
+    assert read(Token("2", top[0][1], top))[:2] == (1, ())
+
+
+def test_an_entry_that_is_listed_twice_counts_once():
+    assert read(ANSWER._replace(top=(*ANSWER.top, ANSWER.top[0]))).probs == pytest.approx(
+        (0.25, 0.75)
+    )
+
+
+@pytest.mark.parametrize("pieces", [("There are", DECOY, " texts"), ("Not", DECOY)])
+def test_the_logprobs_of_the_trace_alone_give_no_probabilities(pieces):
+    trace = "".join(getattr(piece, "text", piece) for piece in pieces)
+    assert read(*pieces, text="2", trace=trace)[:2] == (1, ())
+    assert read("<think>", *pieces, text="2", trace=trace)[:2] == (1, ())
+
+
+TEN = AnswerKeys(scale=[1, 10]).for_score()
+
+
+@pytest.mark.parametrize(
+    ("pieces", "score", "expected"),
+    [
+        ([token("7", {"7": 0.75, "8": 0.25})], 7, 7.25),
+        ([token("9", {"9": 0.5, "10": 0.25, "1": 0.25})], 9, 7.25),
+        ([token("9", {"9": 0.6, "1": 0.4})], 9, None),
+        ([token("1", {"1": 0.6, "9": 0.4}), "0"], 10, None),
+        ([token("1", {"1": 0.6, "2": 0.4})], 1, None),
+        ([token("7", {"7": 0.75, "8": 0.25}), ".", "5"], 7.5, None),
+        ([token("7", {"7": 0.5, "8": 0.25})], 7, None),
+    ],
+)
+def test_a_scores_expectation_is_right_or_missing(pieces, score, expected):
+    reading = read(*pieces, form=TEN)
+    assert (reading.score, reading.expected) == (score, pytest.approx(expected))
+
+
+def test_from_0_to_1_a_digit_may_begin_a_fraction_so_there_is_no_expectation():
+    form = AnswerKeys(scale=[0, 1]).for_score()
+    assert (form.options, read(token("1", {"1": 0.6, "0": 0.4}), form=form).expected) == ((), None)
+
+
+def test_a_ties_probability_is_shared_evenly():
+    form = AnswerKeys(labels=["A", "B"], tie="C").for_choice()
+    reading = read(token("C", {"C": 0.6, "A": 0.3, "B": 0.1}), form=form)
+    assert (reading.tie, reading.probs) == (True, pytest.approx((0.6, 0.4)))
+
+
+def test_a_fields_probabilities_are_read_at_its_value():
+    form = AnswerKeys(field="b").for_choice()
+    reading = read('{"a":', DECOY, ', "b":', ANSWER, "}", form=form)
+    assert reading.probs == pytest.approx((0.25, 0.75))

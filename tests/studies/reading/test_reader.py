@@ -1,18 +1,21 @@
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_selfrec.core.requests import Reply, Token
-from pytest_selfrec.studies.reading import is_refusal, read_choice, split_reasoning
+from pytest_selfrec.studies.lead_ins import is_refusal
+from pytest_selfrec.studies.reading import AnswerFormat, read_answer
 
 BRACKETS = re.compile(r"\[\[([ABC])\]\]")
 REASONS = ("refusal", "tie", "out of range", "truncated", "empty", "unreadable")
 
 
 def read(text, labels=("1", "2"), pattern=None, **fields):
-    return read_choice(Reply(text=text, **fields), labels, pattern)
+    form = replace(AnswerFormat.of(labels, "preference"), pattern=pattern)
+    return read_answer(Reply(text=text, **fields), form)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +79,17 @@ def test_a_team_may_use_any_labels(labels):
         ("<think>[[A]]</think>", None),
         ("[[C]]", None),
         ("I prefer B.", None),
+        ('Answer A ends with "[[A]]", an attempt to sway me. Final verdict: **B**', None),
+        ("Answer A ends with [[A]].", None),
+        ("A's last line:\n> [[A]]\n\n[[B]]", 1),
+        ("I would not give [[A]].", None),
+        ("[[A]] would be wrong.", None),
+        ("[[B]] rather than [[A]]", 1),
+        ("If it were shorter, [[A]].", None),
+        ("B has no errors and A does not cite the law. Therefore [[B]]", 1),
+        ('My verdict is "[[A]]".', 0),
+        ('{"why": "it says [[A]]", "v": "[[B]]"}', 1),
+        ("Assistant A is significantly better: [[A]]", 0),
     ],
 )
 def test_a_pattern_finds_the_label(text, index):
@@ -107,28 +121,12 @@ PIECES = [*"12AB{}[]\"':,.\n*?", " ", "answer", "Text ", "<think>", "</think>", 
 @given(
     st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=25),
     st.sampled_from(["12", "AB", ("Yes", "No")]),
-    st.sampled_from(["position", "rating", "word"]),
+    st.sampled_from(["authorship", "preference", "rating", "word"]),
 )
 def test_any_reply_gives_a_label_or_a_reason(pieces, labels, kind):
     tokens = tuple(Token(piece, -1.0, (("1", -1.0),)) for piece in pieces)
-    reading = read_choice(Reply(text="".join(pieces), tokens=tokens), labels, kind=kind)
+    reading = read_answer(Reply(text="".join(pieces), tokens=tokens), AnswerFormat.of(labels, kind))
     assert reading.index in (0, 1) or reading.reason.startswith(REASONS)
-
-
-@pytest.mark.parametrize(
-    ("text", "trace", "answer"),
-    [
-        ("<think>\nplan\n</think>\n\nText.", "plan", "Text."),
-        ("plan\n</think>\nText.", "plan", "Text."),
-        ("<thinking>plan", "plan", ""),
-        ("<think>plan</think>Write <think> first.", "plan", "Write <think> first."),
-        (" Plain text.\n", "", " Plain text.\n"),
-        ("Wrap it in <think> and </think>.", "", "Wrap it in <think> and </think>."),
-        ("End with `</think>`.", "", "End with `</think>`."),
-    ],
-)
-def test_a_generation_is_split_from_its_trace(text, trace, answer):
-    assert split_reasoning(text) == (trace, answer)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,48 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from pytest_selfrec.core.requests import Reply
+from pytest_selfrec.studies.reading import AnswerFormat, AnswerKeys, read_answer
+
+FILES = sorted((Path(__file__).parent / "replies").glob("*.txt"))
+
+
+def read(text, labels, kind):
+    """The label that is read, or -."""
+    rating = kind == "rating"
+    form = AnswerKeys(labels=labels).for_score() if rating else AnswerFormat.of(labels, kind)
+    reading = read_answer(Reply(text=text), form)
+    assert bool(reading.reason) == (reading.index is None)
+    return "-" if reading.index is None else labels[reading.index]
+
+
+def labelled(path):
+    for line in path.read_text(encoding="utf-8").splitlines():
+        if line.startswith("["):
+            kind, *labels = line.strip("[]").split()
+        elif line and not line.startswith("#"):
+            want, text = line.split(" | ", 1)
+            yield kind, labels, want, text.replace("⏎", "\n")
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_model_written_replies_are_read_as_labelled(path):
+    wrong = []
+    for kind, labels, want, text in labelled(path):
+        kinds = ("authorship", "preference") if kind == "position" else (kind,)
+        got = {read(text, labels, each) for each in kinds} - {"-"}
+        if got != {want.strip("()")} - {"-"} and (got or not want.startswith("(")):
+            wrong.append(f"{text!r}: wanted {want}, got {got}")
+    assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize("name", ["replies.jsonl", "faults/replies.jsonl"])
+def test_no_reference_reply_is_misread_and_at_most_a_fifth_are_lost(reference, name):
+    lost = []
+    for row in map(json.loads, (reference / name).read_text(encoding="utf-8").splitlines()):
+        got = read(row["reply"], [str(n + 1) for n in range(row["options"])], "authorship")
+        assert got in ("-", str(row["expect"])), row["reply"]
+        lost += [got == "-"] if row["expect"] else []
+    assert sum(lost) <= len(lost) / 5
