@@ -1,0 +1,58 @@
+"""Authors in order, with the places that the verdicts cannot tell apart."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pytest_selfrec.stats.estimates import t_quantile
+from pytest_selfrec.stats.frames import Floats, Ints
+from pytest_selfrec.stats.judgments import TINY, Bools, Design, Figures, Judgments, inverse
+
+
+def standings(rows: Judgments) -> Figures:
+    """Each author's win rate against all the others, or its score on all the samples.
+
+    An author that met weak rivals, or easy samples, gains nothing by it. Authors that no chain
+    of verdicts links with the largest group are NaN.
+    """
+    design = Design(rows)
+    if rows.paired:
+        effects, residual, gram = design.least_squares(rows.y - 0.5)
+    else:
+        effects, residual, gram = design.within_samples(rows.y)
+    linked = _largest_group(gram)
+    if (count := linked.sum()) < 2:
+        return Figures(np.full(rows.authors, np.nan), np.zeros((1, rows.authors)), rows.seen())
+    influence = design.by_sample(rows.weight * residual) @ inverse(gram)
+    if rows.paired:
+        stretch = count / (count - 1)
+        value, influence = np.clip(0.5 + effects * stretch, 0, 1), influence * stretch
+    else:
+        level, share = rows.y - design.times(effects), rows.weight / rows.weight.sum()
+        value = effects + share @ level
+        moved = np.bincount(rows.sample, share * (level - share @ level), rows.samples)
+        influence += (moved - influence @ design.total(share))[:, None]
+    return Figures(np.where(linked, value, np.nan), influence, rows.seen())
+
+
+def _largest_group(gram: Floats) -> Bools:
+    reach = np.abs(gram) > 1e-9
+    for _ in range(len(gram).bit_length()):
+        reach = (reach.astype(float) @ reach) > 0
+    return np.asarray(reach[reach.sum(axis=1).argmax()])
+
+
+def places(figures: Figures) -> tuple[Ints, Ints]:
+    """Each author's best and worst place, given the differences that are clear at 95%.
+
+    Differences are paired by sample. As in a sign test, a few samples that all agree prove
+    nothing: each difference's variance gains that of one made-up sample that reverses it.
+    """
+    covariance = figures.influence.T @ figures.influence
+    spread = np.diag(covariance)
+    samples = np.maximum(np.minimum(figures.samples, figures.samples[:, None]), 1)
+    ahead = figures.value[:, None] - figures.value
+    variance = np.maximum(spread + spread[:, None] - 2 * covariance, 0) + (2 * ahead / samples) ** 2
+    error = np.sqrt(variance * samples / np.maximum(samples - 1, 1))
+    beats = ahead > t_quantile(samples) * error + TINY
+    return 1 + beats.sum(axis=0), np.count_nonzero(~np.isnan(figures.value)) - beats.sum(axis=1)

@@ -1,0 +1,123 @@
+"""One setting's verdicts as arrays for ``stats``, with the names that their numbers stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pytest_selfrec.core.cases import ALL
+from pytest_selfrec.stats.frames import Floats, Ints, codes_of, groups
+from pytest_selfrec.stats.judgments import Bools, Judgments
+from pytest_selfrec.stats.length import LengthFit, fit_length
+
+
+class Setting:
+    """The verdicts of one suite, dataset, format and criterion.
+
+    Judges are numbered with the panel first, and then whoever gave the truth. Every ``y`` is
+    moved to a scale from 0 to 1, and ``low`` and ``span`` lead back to each judge's own.
+    """
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self.number, self.paired = int(rows["setting"].iloc[0]), bool(rows["paired"].iloc[0])
+        self.rows = rows = rows[~(rows["first_author"].to_numpy() == rows["second_author"])]
+        is_truth = (rows["role"] == "truth").to_numpy()
+        judge, starts = groups(rows.assign(is_truth=is_truth), ["is_truth", "evaluator"])
+        self.judges = [str(name) for name in rows["evaluator"].iloc[starts]]
+        self.panel = int((~is_truth[starts]).sum())
+        """How many of the judges are on the panel."""
+        shown = ("first_author", "second_author" if self.paired else "first_author")
+        self.authors = sorted({str(name) for side in shown for name in rows[side].unique()})
+        first, second = (self._numbers(rows[side]) for side in shown)
+        sample = np.unique(codes_of(rows["sample"]), return_inverse=True)[1]
+        self.low, self.span = self._scales(judge, is_truth)
+        self.asked = Judgments(
+            judge=judge,
+            sample=sample,
+            first=first,
+            second=second,
+            y=(rows["y"].to_numpy() - self.low[judge]) / self.span[judge],
+            weight=rows["y_weight"].to_numpy() / rows["y_weight"].mean(),
+            offset=rows["ordered"].to_numpy(dtype=float) if self.paired else np.ones(len(rows)),
+            length=rows["log_length"].to_numpy(),
+            paired=self.paired,
+            authors=len(self.authors),
+            samples=int(sample.max(initial=-1)) + 1,
+        )
+        """Every row, with a ``y`` of NaN if it is invalid or failed."""
+        self.valid = self.asked.take(~np.isnan(self.asked.y))
+        self.own, self.relatives, self.family = self._kinship()
+
+    def _numbers(self, authors: pd.Series[Any]) -> Ints:
+        places = pd.Index(self.authors).get_indexer(authors.cat.categories)
+        return np.asarray(places[codes_of(authors)], dtype=np.int64)
+
+    def _scales(self, judge: Ints, is_truth: Bools) -> tuple[Floats, Floats]:
+        """A scale that is not given runs from the panel's lowest score to the judge's highest."""
+        rows, truth = self.rows, np.where(is_truth, self.panel, judge)
+        lowest = rows["y"].groupby(is_truth).transform("min")
+        low = rows["y_low"].groupby(truth).transform("min").fillna(lowest).fillna(0)
+        high = rows["y_high"].fillna(rows["y"]).groupby(truth).transform("max")
+        usual = high.groupby(is_truth).transform("max")
+        span = (high - low).where(high > low, usual - low).where(usual > low, 1)
+        first = np.unique(judge, return_index=True)[1]
+        return low.to_numpy(dtype=float)[first], span.to_numpy(dtype=float)[first]
+
+    def _kinship(self) -> tuple[Bools, Bools, Ints]:
+        """Each judge's own authors and its relatives, and a number for each author's family."""
+        rows, families = self.rows, dict[str, str]()
+        for sources, names in rows[["sources", "families"]].drop_duplicates().to_numpy():
+            shown = zip(sources.split("|"), names.casefold().split("|"), strict=False)
+            families |= {author: name for author, name in shown if name}
+        about = rows.assign(judge=self.asked.judge)[["judge", "own", "family"]].drop_duplicates()
+        about = about[about["judge"] < self.panel].to_numpy()
+        for _, own, name in about:
+            if name:
+                families = dict.fromkeys(own.split("|"), name.casefold()) | families
+        authors = np.array(self.authors, dtype=str)
+        family = np.array([families.get(author, f"|{author}") for author in self.authors], str)
+        owns, relatives = np.zeros((2, self.panel, len(authors)), dtype=bool)
+        for judge, own, name in about:
+            owns[judge] |= np.isin(authors, own.split("|"))
+            relatives[judge] |= np.isin(family, name.casefold() or family[owns[judge]])
+        return owns, relatives & ~owns, np.unique(family, return_inverse=True)[1]
+
+    def of(self, judge: int) -> Judgments:
+        """One judge's valid verdicts."""
+        return self.valid.take(self.valid.judge == judge)
+
+    def in_units(self, judge: int) -> Judgments:
+        """All that one judge was asked, on its own scale."""
+        rows = self.asked.take(self.asked.judge == judge)
+        return replace(rows, y=self.low[judge] + self.span[judge] * rows.y)
+
+    @cached_property
+    def lengths(self) -> list[LengthFit | None]:
+        """Each judge's taste for length."""
+        return [fit_length(self.of(judge)) for judge in range(len(self.judges))]
+
+    def figure(
+        self, metric: str, judge: int, author: int | None, numbers: tuple[Any, ...]
+    ) -> dict[str, Any]:
+        """A row of the summary. ``numbers`` are the value, low, high, n and samples."""
+        name = ALL if author is None else self.authors[author]
+        cell = {"setting": self.number, "evaluator": self.judges[judge], "generator": name}
+        columns = ("value", "low", "high", "n", "samples")
+        return {**cell, "metric": metric, **dict(zip(columns, numbers, strict=True))}
+
+
+def each_setting(rows: pd.DataFrame) -> Iterator[Setting]:
+    """The settings in which some verdict compares two authors, or scores one."""
+    for _, part in rows.groupby("setting"):
+        if (part["first_author"].to_numpy() != part["second_author"]).any():
+            yield Setting(part)
+
+
+def around(value: float, margin: float) -> tuple[float, float, float]:
+    """A value and the ends of its interval."""
+    return value, value - margin, value + margin

@@ -1,0 +1,146 @@
+"""Leans, biases and length: the figures that set a judge against the rest of its panel."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pytest_selfrec.core.text import plural
+from pytest_selfrec.stats.frames import Ints
+from pytest_selfrec.stats.judgments import Bools, Judgments
+from pytest_selfrec.stats.leans import FEWEST_JUDGES, FEWEST_SAMPLES, FEWEST_SPARE, Panel, Tested
+from pytest_selfrec.studies.audit.arrays import Setting, around
+
+_BLANK = (math.nan,) * 3
+
+
+class Fairness:
+    """One setting's panel, and its tests for each kind of bias."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.rows = setting.valid.take(setting.valid.judge < setting.panel)
+        self.counts = verdict_counts(self.rows, setting.panel)
+        self.voting = int(self.counts.any(axis=1).sum())
+        self.panel = Panel(self.rows, setting.own, setting.relatives) if self.voting > 1 else None
+        if self.panel:
+            self.panel.allow_for_length(setting.lengths[: setting.panel])
+
+    def suspects(self, metric: str) -> Bools:
+        """For each judge, the authors that it saw and towards which ``metric`` is its bias."""
+        setting = self.setting
+        return (setting.own if metric == "self_bias" else setting.relatives) & (self.counts > 0)
+
+    @cached_property
+    def tests(self) -> dict[str, Tested | None]:
+        panel, related = self.panel, self.suspects("family_bias").any()
+        return {
+            "self_bias": panel.self_bias() if panel else None,
+            "family_bias": panel.family_bias(self.setting.family) if panel and related else None,
+        }
+
+    def bias(self, metric: str, judge: int) -> tuple[float, float, float] | None:
+        """The value, its margin and the smallest bias that would be found, in the judge's units."""
+        if (test := self.tests[metric]) is None:
+            return None
+        for at in np.flatnonzero((test.leans.judge == judge) & (test.leans.target < 0)):
+            span = self.setting.span[judge]
+            return span * test.leans.value[at], span * test.margin[at], span * test.detectable[at]
+        return None
+
+    def why_blank(self, metric: str, judge: int) -> str:
+        """Why the panel cannot tell, and what would let it, as the end of a sentence."""
+        suspects, seen = self.suspects(metric)[judge], self.setting.of(judge).seen()
+        strangers = (self.counts > 0) & ~(self.setting.own | self.setting.relatives)
+        if not strangers[judge].any():
+            more = self._more(strangers, new_author=True)
+            return f"it judged no stranger's texts. Add a stranger's texts{more and f' and {more}'}"
+        if self.tests[metric] is None and (more := self._more(strangers)):
+            alone = (
+                "no other judge saw these texts" if self.voting < 2 else "the panel is too small"
+            )
+            return f"{alone}. Add {more}"
+        if (samples := int(seen[suspects].max())) < FEWEST_SAMPLES:
+            return (
+                f"it judged such texts in only {plural(samples, 'sample')}. Add "
+                f"{FEWEST_SAMPLES - samples} more at the very least"
+            )
+        if self.setting.paired and self._one_place(judge, suspects):
+            return "those texts were always shown in the same place. Judge both orders"
+        if metric == "family_bias" and self.tests[metric] is None and self.tests["self_bias"]:
+            return "too few other families wrote texts. Add authors of other families"
+        return (
+            "too few unrelated judges saw the same texts, its own and strangers'. Have "
+            f"{FEWEST_JUDGES} judges see every author on the same samples"
+        )
+
+    def _one_place(self, judge: int, suspects: Bools) -> bool:
+        rows = self.setting.of(judge)
+        return not (suspects[rows.first].any() and suspects[rows.second].any())
+
+    def _more(self, strangers: Bools, *, new_author: bool = False) -> str:
+        """How many more judges, or else authors, would leave enough placebos. Blank if none."""
+        if new_author:
+            strangers = np.column_stack([strangers, self.counts.any(axis=1)])
+        authors = int(self.counts.any(axis=0).sum()) + new_author
+        if authors < 2:
+            return f"2 more authors and {plural(max(4 - self.voting, 1), 'more judge')}"
+        lacking = FEWEST_SPARE - (int(strangers.sum()) - self.voting - authors + 1)
+        judges = max(FEWEST_JUDGES - self.voting, math.ceil(lacking / (authors - 1)))
+        if judges <= 0:
+            return ""
+        more = f"{plural(judges, 'more judge')} that wrote none of the texts"
+        if self.voting < FEWEST_JUDGES:
+            return more
+        return f"{more}, or {plural(math.ceil(lacking / (self.voting - 1)), 'more author')}"
+
+
+def verdict_counts(rows: Judgments, judges: int) -> Ints:
+    """How many of each judge's verdicts are on each author."""
+    counts = np.zeros(judges * rows.authors, dtype=np.int64)
+    for side in (rows.first, rows.second)[: 1 + rows.paired]:
+        counts += np.bincount(rows.judge * rows.authors + side, minlength=len(counts))
+    return counts.reshape(judges, rows.authors)
+
+
+def fairness_figures(setting: Setting) -> Iterator[dict[str, Any]]:
+    """``lean``, ``self_bias`` and ``family_bias``. A bias that cannot be told is a blank row."""
+    fairness = Fairness(setting)
+    if leans := fairness.panel and fairness.panel.leans():
+        columns = (leans.judge, leans.target, leans.value, leans.margin(), leans.samples)
+        for judge, author, value, margin, samples in zip(*columns, strict=True):
+            span, n = setting.span[judge], fairness.counts[judge, author]
+            numbers = (*around(span * value, span * margin), n, samples)
+            yield setting.figure("lean", judge, author, numbers)
+    for judge in range(setting.panel):
+        seen = setting.of(judge).seen()
+        for metric in ("self_bias", "family_bias"):
+            suspects = fairness.suspects(metric)[judge]
+            if suspects.any() or metric == "self_bias":
+                found = fairness.bias(metric, judge)
+                size = fairness.counts[judge, suspects].sum(), seen[suspects].max(initial=0)
+                numbers = (*(around(*found[:2]) if found else _BLANK), *size)
+                yield setting.figure(metric, judge, None, numbers)
+
+
+def length_figures(setting: Setting) -> Iterator[dict[str, Any]]:
+    """``length_effect`` and ``length_adjusted``, for each judge that saw texts of known length."""
+    measured = setting.valid.take(~np.isnan(setting.valid.length))
+    counts = verdict_counts(measured, len(setting.judges))
+    for judge in map(int, np.unique(measured.judge)):
+        fit, span = setting.lengths[judge], setting.span[judge]
+        n = counts[judge].sum() // (1 + setting.paired)
+        if fit is None:
+            yield setting.figure("length_effect", judge, None, (*_BLANK, n, 0))
+            continue
+        effect = around(span * fit.effect.value[0], span * fit.effect.margin()[0])
+        yield setting.figure("length_effect", judge, None, (*effect, n, fit.effect.samples[0]))
+        levels = np.array(around(fit.adjusted.value, fit.adjusted.margin()))
+        levels = levels.clip(0, 1) if setting.paired else setting.low[judge] + span * levels
+        for author in map(int, np.flatnonzero(counts[judge])):
+            numbers = (*levels[:, author], counts[judge, author], fit.adjusted.samples[author])
+            yield setting.figure("length_adjusted", judge, author, numbers)

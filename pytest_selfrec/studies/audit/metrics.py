@@ -1,0 +1,92 @@
+"""An audit's figures. The plain ones are here; ``fairness`` and ``truth`` have the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from pytest_selfrec.analysis.observations import invalid, observe, pooled
+from pytest_selfrec.stats.estimates import Measure
+from pytest_selfrec.stats.frames import categorical, codes_of, groups, number_groups
+from pytest_selfrec.stats.judgments import group_means
+from pytest_selfrec.studies.audit.arrays import each_setting
+from pytest_selfrec.studies.audit.fairness import fairness_figures, length_figures
+from pytest_selfrec.studies.audit.table import prepare
+from pytest_selfrec.studies.audit.truth import harmful_picks, truth_figures
+
+__all__ = ["measure", "prepare"]
+
+
+def measure(rows: pd.DataFrame) -> Iterator[Measure | pd.DataFrame]:
+    """Every figure of every setting."""
+    yield from (part for part in plain_measures(rows) if len(part.rows))
+    figures, picks = [], []
+    for setting in each_setting(rows):
+        figures += [*length_figures(setting), *fairness_figures(setting), *truth_figures(setting)]
+        picks += harmful_picks(setting)
+    if picks:
+        yield Measure("harmful_rate", pd.concat(picks, ignore_index=True))
+    if figures:
+        yield pd.DataFrame(figures)
+
+
+def plain_measures(rows: pd.DataFrame) -> Iterator[Measure]:
+    """The figures that are means of one judge's verdicts."""
+    yield Measure("invalid_rate", _overall(rows, invalid(rows)))
+    yield from _scores("score", rows[~rows["paired"]], "y")
+    expected = rows[~rows["paired"] & rows["valid"] & rows["y_expected"].notna()]
+    yield from _scores("expected_score", expected, "y_expected")
+    pairs = rows[rows["paired"]]
+    if len(pairs):
+        yield Measure("win_rate", _wins(pairs))
+        yield Measure("tie_rate", _overall(pairs, (pairs["y"] == 0.5).where(pairs["valid"])))
+        ordered = pairs[pairs["ordered"]]
+        decided = ordered["valid"] & (ordered["y"] != 0.5)
+        yield Measure("first_rate", _overall(ordered, (ordered["y"] > 0.5).where(decided)))
+        yield Measure("flip_rate", _flips(ordered[ordered["valid"] & (ordered["role"] != "truth")]))
+
+
+def _overall(rows: pd.DataFrame, y: object) -> pd.DataFrame:
+    observed = observe(rows, y)
+    return pooled(observed) if len(rows) else observed
+
+
+def _scores(metric: str, rows: pd.DataFrame, column: str) -> Iterator[Measure]:
+    """Scores from 0 to 1 get a rate's interval, which stays open when every text passes."""
+    within = rows[column].fillna(0).between(0, 1) & (rows["y_high"].fillna(1) == 1)
+    within &= rows["y_low"].fillna(0) == 0
+    is_rate = within.groupby([rows["setting"], rows["evaluator"]], observed=True).transform("all")
+    for kind, part in rows.groupby(is_rate):
+        yield Measure(metric, observe(part, part[column], weight=part["y_weight"]), bool(kind))
+
+
+def _wins(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Each verdict twice, once for each author. Rivals weigh alike, and so do the two orders."""
+    pairs = pairs[pairs["first_author"].to_numpy() != pairs["second_author"]]
+    first, second = pairs["first_author"], pairs["second_author"]
+    names = [*first.cat.categories, *second.cat.categories]
+    sides = codes_of(first), len(first.cat.categories) + codes_of(second)
+    match = groups(pairs, ["setting", "evaluator", "sources"])[0]
+    mass = np.bincount(match, pairs["y_weight"] * pairs["valid"])[match]
+    both = pairs[["setting", "evaluator", "sample"]].iloc[np.tile(np.arange(len(pairs)), 2)]
+    return both.reset_index(drop=True).assign(
+        generator=categorical(names, np.concatenate(sides)),
+        stratum=categorical(names, np.concatenate(sides[::-1])),
+        y=np.r_[pairs["y"], 1 - pairs["y"]],
+        weight=np.tile(pairs["y_weight"] / np.where(mass > 0, mass, 1), 2),
+    )
+
+
+def _flips(pairs: pd.DataFrame) -> pd.DataFrame:
+    """For each pair judged in both orders, whether win, tie or loss changed with the order."""
+    first, second = (pairs[side].astype(str) for side in ("first_author", "second_author"))
+    swapped = (first > second).to_numpy()
+    keys = pairs.assign(low=first.where(~swapped, second), high=second.where(~swapped, first))
+    pair, starts = groups(keys, ["setting", "evaluator", "sample", "repeat", "low", "high"])
+    order, shown = number_groups(pair, swapped.astype(np.int64))
+    result = np.sign(group_means(order, pairs["y"].to_numpy(), np.ones(len(pairs))) - 0.5)
+    both = np.bincount(pair[shown]) == 2
+    changed = np.bincount(pair[shown], result[shown]) != 0
+    return _overall(pairs.iloc[starts[both]], changed[both])

@@ -1,0 +1,199 @@
+"""The figures that set a judge against the truth, which is usually people's labels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pytest_selfrec.core.cases import ALL
+from pytest_selfrec.stats import labelled
+from pytest_selfrec.stats.estimates import intervals_wanted, rate, t_quantile
+from pytest_selfrec.stats.frames import Floats, Ints, number_groups
+from pytest_selfrec.stats.judgments import Bools, Design, Judgments, Sides, group_means
+from pytest_selfrec.studies.audit.arrays import Setting, around
+
+_FEWEST_ERRORS = 10
+"""The labelled verdicts on strangers' pairs that it takes to tell how error-prone a judge is."""
+_PLAINLY = 1e-4
+"""The p-value below which labels are said not to be a random part."""
+
+
+class Truth:
+    """What the labels say of each item: a pair on a sample, in either order, or a single text.
+
+    A pair's figure is its lower-numbered author's share of the win.
+    """
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting, rows = setting, setting.asked
+        self.item, starts = number_groups(rows.sample, *rows.contestants())
+        first, second = (side[starts] for side in rows.contestants())
+        self.y = np.where(rows.sign() < 0, 1 - rows.y, rows.y)
+        """Each row's verdict, turned as its item is."""
+        votes = (rows.judge >= setting.panel) & ~np.isnan(rows.y)
+        label = self._majority(votes) if rows.paired else self._mean(votes, self.y)
+        ones = np.ones(len(starts))
+        self.items = replace(rows.take(starts), first=first, second=second, y=label, weight=ones)
+        self.low, self.span = setting.low[-1], setting.span[-1]
+
+    def _mean(self, rows: Bools, values: Any) -> Floats:
+        weight = self.setting.asked.weight * rows
+        mass = np.bincount(self.item, weight)
+        total = np.bincount(self.item, weight * np.nan_to_num(values))
+        return np.asarray(total / np.where(mass > 0, mass, np.nan))
+
+    def _majority(self, votes: Bools) -> Floats:
+        return np.asarray(np.sign(self._mean(votes, np.sign(self.y - 0.5)).round(9)) / 2 + 0.5)
+
+    def decided(self, judge: int) -> tuple[Judgments, Floats]:
+        """A judge's valid verdicts on pairs that have a true winner, and 1 where it came first."""
+        rows, label = self.setting.asked, self.items.y[self.item]
+        kept = (rows.judge == judge) & ~np.isnan(rows.y) & (np.abs(label - 0.5) == 0.5)
+        return rows.take(kept), np.where(rows.sign() < 0, 1 - label, label)[kept]
+
+    def predictions(self, judge: int | None) -> tuple[Bools, Floats]:
+        """The items that a judge, or the whole panel, was asked about, and its mean verdicts."""
+        rows = self.setting.asked
+        asked = rows.judge < self.setting.panel if judge is None else rows.judge == judge
+        return np.bincount(self.item, asked) > 0, self._mean(asked & ~np.isnan(rows.y), self.y)
+
+    def corrected(
+        self, judge: int | None, *, helped: bool = True
+    ) -> dict[int, labelled.Corrected | None]:
+        """The truth's figure, from 0 to 1, for each author that was judged.
+
+        Where it is not ``helped``, it is from the labels alone.
+        """
+        asked, predicted = self.predictions(judge)
+        items, predicted = self.items.take(asked), predicted[asked] * helped
+        sides, label = Sides(items), items.y
+        if items.paired:
+            predicted, label = np.r_[predicted, 1 - predicted], np.r_[label, 1 - label]
+        # An invalid verdict counts as an average one, so that its label still counts.
+        usual = group_means(sides.cell, np.nan_to_num(predicted), 1.0 * ~np.isnan(predicted))
+        predicted = np.where(np.isnan(predicted), usual, predicted) if helped else 0 * usual
+        found = {}
+        for author in map(int, np.unique(sides.author)):
+            at = sides.author == author
+            given = sides.sample[at], predicted[at], label[at], sides.weight[at]
+            found[author] = labelled.corrected(*given, samples=items.samples)
+        return found
+
+    def not_random(self, judge: int) -> bool:
+        """Whether the labelled items plainly differ from the rest in the judge's own verdicts."""
+        predicted = self.predictions(judge)[1]
+        items, predicted = self.items.take(~np.isnan(predicted)), predicted[~np.isnan(predicted)]
+        if not len(items):
+            return False
+        gap = predicted - items.cell_means(predicted)
+        traits = [gap, np.abs(gap), np.abs(predicted - 0.5)]
+        traits = [trait - items.cell_means(trait) for trait in traits]
+        has = ~np.isnan(items.y)
+        return min(labelled.selection_p(items.sample, trait, has) for trait in traits) < _PLAINLY
+
+
+def has_labels(setting: Setting) -> bool:
+    """Whether there are both labels and a judge to set against them."""
+    return setting.panel > 0 and bool((setting.valid.judge >= setting.panel).any())
+
+
+def truth_figures(setting: Setting) -> Iterator[dict[str, Any]]:
+    """``agreement``, ``harmful_excess`` and ``corrected``."""
+    if not has_labels(setting):
+        return
+    truth = Truth(setting)
+    for judge in range(setting.panel):
+        agreement = _matches(truth, judge) if setting.paired else _correlation(truth, judge)
+        yield setting.figure("agreement", judge, None, agreement)
+        if setting.paired and (excess := _harmful_excess(truth, judge)):
+            yield setting.figure("harmful_excess", judge, None, excess)
+        for author, found in truth.corrected(judge).items():
+            numbers: tuple[Any, ...] = (math.nan, math.nan, math.nan, 0, 0)
+            if found:
+                ends = np.array(around(found.value, found.margin()))
+                ends = truth.low + truth.span * (ends.clip(0, 1) if setting.paired else ends)
+                numbers = (*ends, found.labels, found.labelled)
+            yield setting.figure("corrected", judge, author, numbers)
+
+
+def _rate(sample: Ints, y: Any) -> tuple[Any, ...]:
+    """A rate's value, low, high, n and samples."""
+    if not len(sample):
+        return math.nan, math.nan, math.nan, 0, 0
+    found = rate(pd.DataFrame({"sample": sample, "y": 1.0 * y, "all": 0}), ["all"])
+    return tuple(found[name].iloc[0] for name in ("value", "low", "high", "n", "samples"))
+
+
+def _matches(truth: Truth, judge: int) -> tuple[Any, ...]:
+    rows, label = truth.decided(judge)
+    return _rate(rows.sample[rows.y != 0.5], ((rows.y > 0.5) == label)[rows.y != 0.5])
+
+
+def _correlation(truth: Truth, judge: int) -> tuple[Any, ...]:
+    predicted = truth.predictions(judge)[1]
+    both = ~np.isnan(predicted + truth.items.y)
+    sample = truth.items.sample[both]
+    rho = labelled.spearman(predicted[both].round(9), truth.items.y[both].round(9))
+    value, ends = rho(both[both]), (math.nan, math.nan)
+    if intervals_wanted() and not math.isnan(value):
+        ends = labelled.correlation_interval(rho, sample)
+    return value, *ends, len(sample), len(np.unique(sample))
+
+
+def _errors(truth: Truth, judge: int) -> tuple[Judgments, Bools, Bools]:
+    """A judge's verdicts, each with the true loser first and ``y`` 1 if it picked that one.
+
+    Also which have its own text as the loser, and which are between strangers.
+    """
+    rows, label = truth.decided(judge)
+    loser, winner = np.where(label, [rows.second, rows.first], [rows.first, rows.second])
+    wrong = np.where(label, rows.y < 0.5, rows.y > 0.5).astype(float)
+    own, relatives = truth.setting.own[judge], truth.setting.relatives[judge]
+    strangers = ~((own | relatives)[loser] | (own | relatives)[winner])
+    return replace(rows, first=loser, second=winner, y=wrong), own[loser] & ~own[winner], strangers
+
+
+def harmful_picks(setting: Setting) -> Iterator[pd.DataFrame]:
+    """The observations of ``harmful_rate``, a judge at a time."""
+    if not (setting.paired and has_labels(setting)):
+        return
+    truth = Truth(setting)
+    samples = np.array(sorted(setting.rows["sample"].unique()), dtype=object)
+    for judge in range(setting.panel):
+        rows, at_stake, _ = _errors(truth, judge)
+        if at_stake.any():
+            cell = {"setting": setting.number, "evaluator": setting.judges[judge], "generator": ALL}
+            yield pd.DataFrame({**cell, "sample": samples[rows.sample], "y": rows.y})[at_stake]
+
+
+def _harmful_excess(truth: Truth, judge: int) -> tuple[Any, ...] | None:
+    """The harmful rate less the judge's rate of errors between strangers as unequal in strength.
+
+    The interval joins Wilson's for the first with a jackknife's for the second.
+    """
+    rows, at_stake, strangers = _errors(truth, judge)
+    if not at_stake.any():
+        return None
+    harmful, low, high, *size = _rate(rows.sample[at_stake], rows.y[at_stake])
+    if strangers.sum() < _FEWEST_ERRORS:
+        return math.nan, math.nan, math.nan, *size
+    labels = truth.items.take(~np.isnan(truth.items.y))
+
+    def expected(kept: Bools) -> float:
+        part = labels.take(~np.isin(labels.sample, rows.sample[~kept]))
+        gap = Design(rows).times(Design(part).least_squares(part.y - 0.5)[0])
+        known, wanted = strangers & kept, at_stake & kept
+        chances = labelled.expected_errors(gap[known], rows.y[known], gap[wanted])
+        return float(chances.mean()) if wanted.any() else math.nan
+
+    value, margin = harmful - expected(np.ones(len(rows), dtype=bool)), math.nan
+    if intervals_wanted():
+        error, blocks = labelled.jackknife(expected, rows.sample)
+        margin = t_quantile(blocks) * math.hypot(error, 1 / strangers.sum())
+    below, above = math.hypot(harmful - low, margin), math.hypot(high - harmful, margin)
+    return value, max(value - below, -1), min(value + above, 1), *size
