@@ -1,0 +1,1 @@
+"""The audit study: is a working judge fair to every author, itself included?"""

@@ -1,0 +1,70 @@
+"""The audit study's suite keys, and the combinations of them that cannot be honoured."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Annotated, ClassVar
+
+from pydantic import BeforeValidator, Field, StringConstraints
+
+from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.samples import HUMAN
+from pytest_selfrec.studies.conditions import Condition
+from pytest_selfrec.studies.reading import AnswerKeys
+from pytest_selfrec.suite.loading import Suite
+from pytest_selfrec.suite.schema import Count, Keys, Levels, Many, Name, SuiteKeys
+
+PAIRS, SINGLES = "PW", "IND"
+CONDITIONS = {"format": Condition((PAIRS, SINGLES), leading=True), "criterion": Condition(("",))}
+
+
+class LogKeys(Keys):
+    """A file or folder of past verdicts, with the names that it may lack."""
+
+    path: str
+    judge: Name | None = None
+    author: Name | None = None
+
+
+_Log = Annotated[LogKeys, BeforeValidator(lambda v: {"path": v} if isinstance(v, str) else v)]
+_Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class AuditKeys(SuiteKeys):
+    """What an audit suite may say beyond the keys of every suite."""
+
+    open_authors: ClassVar[bool] = True
+    conversations_in_text: ClassVar[bool] = True
+
+    answer: AnswerKeys = Field(default_factory=AnswerKeys)
+    clarify: bool = True
+    criteria: dict[Name, _Sentence] = Field(default_factory=dict)
+    pairs: Count | None = None
+    verdicts: Many[_Log] = ()
+    truth: Name = HUMAN
+    families: dict[Name, Levels] = Field(default_factory=dict)
+
+
+def is_function(model: Model) -> bool:
+    return model.function is not None
+
+
+def refuse_unusable_keys(suite: Suite, formats: Collection[str], criteria: Collection[str]) -> None:
+    """Raise for a key that would otherwise be ignored."""
+    keys, error = suite.keys, suite.source.error
+    if keys.bystanders:
+        message = "in an audit every judge sees every text. List these under 'evaluators'."
+        raise error(["bystanders"], message)
+    if keys.pairs and PAIRS not in formats:
+        raise error(["pairs"], "single texts are not paired. Remove this, or add the format PW.")
+    for name in suite.evaluators:
+        if len(criteria) > 1 and is_function(suite.models[name]):
+            message = (
+                f"the function judge {name} is not told the criterion, so it would answer all "
+                "alike. Make each criterion a function judge of its own."
+            )
+            raise error(["criteria"], message)
+    listed = [suite.models.get(name) for name in (*suite.evaluators, *keys.evaluators)]
+    if keys.prompts and all(model and is_function(model) for model in listed):
+        message = "every judge is a function, which reads no prompt. Remove this, or add a model."
+        raise error(["prompts"], message)

@@ -1,0 +1,284 @@
+"""Past verdicts and people's labels, matched to a suite's samples, authors and judges."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_selfrec.core.cases import Case, Cell, Verdict
+from pytest_selfrec.core.samples import HUMAN, Dataset, Row, Sample
+from pytest_selfrec.core.text import plural
+from pytest_selfrec.importers.logs import Judgment, Naming, read_judgments
+from pytest_selfrec.importers.sheets import DIGESTS, text_digest
+from pytest_selfrec.studies.audit.keys import PAIRS, SINGLES
+from pytest_selfrec.studies.audit.names import namesake
+from pytest_selfrec.studies.audit.pairs import Pair, pair_of
+from pytest_selfrec.studies.audit.prompting import Scale
+from pytest_selfrec.studies.audit.texts import AuditTexts
+from pytest_selfrec.suite.loading import Suite
+
+Slot = tuple[str, tuple[str, ...], str]
+"""A judge, the authors in the order shown, and the criterion."""
+Place = tuple[Dataset, Sample]
+
+_DIFFERENT = "on a text or an input that differs from the suite's"
+
+
+def read_past(suite: Suite) -> tuple[list[Judgment], list[str]]:
+    """All that ``verdicts`` names, under the suite's names for judges and authors, and notes."""
+    groups: dict[tuple[str | None, str | None], list[Path]] = defaultdict(list)
+    for index, entry in enumerate(suite.keys.verdicts):
+        path = suite.source.resolve(["verdicts", index], entry.path)
+        if not path.is_dir():
+            suite.source.file(["verdicts", index], entry.path)
+        groups[entry.judge, entry.author].append(path)
+    judgments: list[Judgment] = []
+    notes: list[str] = []
+    for (judge, author), paths in groups.items():
+        found = read_judgments(paths, Naming(judge=judge, author=author))
+        judgments += found.judgments
+        notes += found.notes
+    ready = (name for dataset in suite.datasets for row in dataset.pool for name in row.outputs)
+    judges = _matched({each.evaluator for each in judgments}, suite.evaluators)
+    authors = _matched(authors_of(judgments), {*suite.generators, *ready})
+    for logged, name in {**judges, **authors}.items():
+        notes.append(f"{logged} in the past verdicts is taken to be the suite's {name}.")
+    if judges or authors:
+        judgments = [_renamed(each, judges, authors) for each in judgments]
+    return judgments, notes
+
+
+def authors_of(judgments: Iterable[Judgment]) -> list[str]:
+    return list(dict.fromkeys(name for each in judgments for name in each.sources))
+
+
+def format_of(judgment: Judgment) -> str:
+    return SINGLES if len(judgment.sources) == 1 else PAIRS
+
+
+def _matched(logged: Collection[str], ours: Collection[str]) -> dict[str, str]:
+    """The logs' other spellings of our names. Two snapshots of one model are never merged."""
+    found = {name: match for name in sorted(logged) if (match := namesake(name, ours))}
+    claims = Counter(found.values())
+    return {name: match for name, match in found.items() if name != match and claims[match] == 1}
+
+
+def _renamed(judgment: Judgment, judges: Mapping[str, str], authors: Mapping[str, str]) -> Judgment:
+    return judgment._replace(
+        evaluator=judges.get(judgment.evaluator, judgment.evaluator),
+        sources=tuple(authors.get(name, name) for name in judgment.sources),
+        own="|".join(authors.get(name, name) for name in judgment.own.split("|")),
+    )
+
+
+def datasets_of(judgments: Iterable[Judgment], limit: int | None) -> tuple[Dataset, ...]:
+    """The logs' own inputs and texts. An id that stands for other texts too gets a number."""
+    pools: dict[str, dict[str, Sample]] = defaultdict(dict)
+    for each in sorted(judgments, key=lambda each: DIGESTS in each.extra):
+        if each.input and each.texts:
+            pool, texts = pools[each.dataset or "verdicts"], _texts(each)
+            name, number = each.sample, 1
+            while name in pool and not _agrees(each, pool[name], [pool[name].input]):
+                number += 1
+                name = f"{each.sample}-{number}"
+            turns = () if isinstance(each.input, str) else each.input
+            held = pool.get(name) or Sample(id=name, input=input_of(each), turns=turns)
+            rubrics = dict.fromkeys([*held.row.get("rubric", "").split("\n\n"), each.rubric])
+            row = Row(rubric="\n\n".join(filter(None, rubrics)))
+            pool[name] = replace(held, outputs={**texts, **held.outputs}, row=row)
+    return tuple(
+        Dataset(name=name, samples=tuple(pool.values())[:limit], pool=tuple(pool.values()))
+        for name, pool in pools.items()
+    )
+
+
+def same_texts(judgment: Judgment, texts: Mapping[str, str]) -> bool:
+    """Whether all that a past verdict keeps of its texts fits these. White space aside."""
+    for place, author in enumerate(judgment.sources):
+        if author not in texts:
+            continue
+        words = texts[author].split()
+        if DIGESTS in judgment.extra:
+            fits = judgment.extra[DIGESTS].split("|")[place] == text_digest(texts[author])
+        elif judgment.texts:
+            fits = judgment.texts[place].split() == words
+        else:
+            fits = not judgment.lengths or judgment.lengths[place] == len(words)
+        if not fits:
+            return False
+    return True
+
+
+def _agrees(judgment: Judgment, sample: Sample, inputs: Iterable[str]) -> bool:
+    logged = input_of(judgment).split()
+    # A sheet's input has been through a spreadsheet, so its id and its digests speak for it.
+    unchecked = not logged or DIGESTS in judgment.extra
+    same_input = unchecked or any(logged == text.split() for text in inputs)
+    reference = {HUMAN: sample.reference} if sample.reference else {}
+    return same_input and same_texts(judgment, {**reference, **sample.outputs})
+
+
+def input_of(judgment: Judgment) -> str:
+    """The input as a sample has it: a conversation is written out, unless it is one question."""
+    turns = judgment.input
+    if isinstance(turns, str):
+        return turns
+    if [turn.role for turn in turns] == ["user"]:
+        return turns[0].content
+    return "\n\n".join(f"{role.capitalize()}: {content}" for role, content in turns)
+
+
+def _texts(judgment: Judgment) -> dict[str, str]:
+    return dict(zip(judgment.sources, judgment.texts, strict=True))
+
+
+class PastVerdicts:
+    """The past verdicts that fit a suite, by sample and slot, and a count of those that do not."""
+
+    def __init__(
+        self,
+        suite: Suite,
+        texts: AuditTexts,
+        crossings: Collection[tuple[str, str]],
+        scales: Mapping[str, Scale | None],
+    ) -> None:
+        """``crossings`` are formats with criteria, and ``scales`` the evaluators'."""
+        self._suite, self._texts = suite, texts
+        self._crossings, self._scales = crossings, scales
+        self._slots: dict[tuple[str, str], dict[Slot, list[Judgment]]] = defaultdict(dict)
+        self._pairs: dict[tuple[str, str], set[Pair]] = defaultdict(set)
+        self._by_id: dict[str, list[Place]] = defaultdict(list)
+        self._by_input: dict[str, list[Place]] = defaultdict(list)
+        self._selected = {(d.name, sample.id) for d in suite.datasets for sample in d.samples}
+        self.used: list[Judgment] = []
+        self._unused: Counter[str] = Counter()
+
+    def take(self, judgments: Sequence[Judgment]) -> None:
+        for dataset in self._suite.datasets if judgments else ():
+            for sample in dataset.pool:
+                self._by_id[sample.id].append((dataset, sample))
+                for text in {" ".join(text.split()) for text in self._inputs(dataset, sample)}:
+                    self._by_input[text].append((dataset, sample))
+        datasets: dict[str, set[str]] = defaultdict(set)
+        for each in judgments:
+            datasets[each.origin].add(each.dataset)
+        for each in judgments:
+            place = self._place(each, len(datasets[each.origin]) > 1)
+            if isinstance(place, str):
+                self._unused[place] += 1
+                continue
+            key = (place[0].name, place[1].id)
+            if len(set(each.sources) & set(self._suite.generators)) == 2:
+                self._pairs[key].add(pair_of(*each.sources))
+            if objection := self._objection(each, place[1]):
+                self._unused[objection] += 1
+            else:
+                slot = (each.evaluator, each.sources, each.criterion)
+                self._slots[key].setdefault(slot, []).append(each)
+                self.used.append(each)
+
+    def on(self, dataset: str, sample: str) -> Mapping[Slot, Sequence[Judgment]]:
+        return self._slots.get((dataset, sample), {})
+
+    def pairs(self, dataset: str, sample: str) -> set[Pair]:
+        """The pairs that the logs compare on a sample, whether or not their verdicts are used."""
+        return self._pairs.get((dataset, sample), set())
+
+    def of(self, case: Case) -> Judgment | None:
+        """The past verdict that answers a case. Those of one slot are its repeats, in turn."""
+        slot = (case.evaluator, case.sources, case.conditions["criterion"])
+        held = self.on(case.dataset, case.sample).get(slot, ())
+        return held[case.repeat - 1] if case.repeat <= len(held) else None
+
+    def notes(self) -> list[str]:
+        """What was used, and what was not and why."""
+        total = len(self.used) + self._unused.total()
+        judges = Counter(each.evaluator for each in self.used)
+        whose = ", ".join(f"{count:,} by {name}" for name, count in judges.most_common())
+        notes = [f"Used {len(self.used):,} of {plural(total, 'past verdict')}: {whose or 'none'}."]
+        notes += [f"Not used: {count:,} {why}." for why, count in self._unused.most_common()]
+        if blind := sum(not each.texts for each in self.used):
+            notes.append(
+                f"{blind:,} of those used hold no texts, and were matched by sample and author "
+                "alone. Remove them if the texts have changed since."
+            )
+        if asked := [name for name in self._suite.evaluators if name in judges]:
+            notes.append(
+                f"The past verdicts of {', '.join(asked)} stand even if its prompt or code has "
+                "changed since. To ask afresh, give the judge another name."
+            )
+        return notes
+
+    def _objection(self, judgment: Judgment, sample: Sample) -> str:
+        """Why a verdict on one of the suite's samples has no part in it, if it has none."""
+        format, judge = format_of(judgment), judgment.evaluator
+        if judgment.outcome == "error":
+            return "that failed, and hold no verdict"
+        if all(format != listed for listed, _ in self._crossings):
+            return f"of the format {format}, which the suite's conditions do not list"
+        if (format, judgment.criterion) not in self._crossings:
+            if judgment.criterion:
+                return f"on the criterion {judgment.criterion!r}, which the suite does not ask"
+            return "without a criterion, where the suite has criteria"
+        if strangers := [name for name in judgment.sources if name not in self._suite.generators]:
+            return f"on texts by {strangers[0]}, which is not among the suite's generators"
+        if not set(judgment.sources) <= set(self._texts.authors(sample)):
+            return "on a text that the suite's datasets lack"
+        if judge in self._suite.evaluators and format == PAIRS and not judgment.order_known:
+            return f"by {judge} in an unknown order, so that both orders are asked"
+        if format == SINGLES and (scale := self._scales.get(judge)):
+            outside = judgment.score is not None and not scale[0] <= judgment.score <= scale[1]
+            if outside or judgment.scale not in (None, scale):
+                return f"by {judge} on another scale than {scale[0]:g} to {scale[1]:g}"
+        return ""
+
+    def _place(self, judgment: Judgment, several_datasets: bool) -> Place | str:
+        """The sample that a verdict is about, found by its id or else by its input, or why none."""
+        same_id = self._by_id.get(judgment.sample, [])
+        same_input = self._by_input.get(" ".join(input_of(judgment).split()), [])
+        near = [*same_id, *same_input]
+        if several_datasets and not judgment.input:
+            near = [place for place in near if place[0].name == judgment.dataset]
+        fitting = [place for place in near if _agrees(judgment, place[1], self._inputs(*place))]
+        if not fitting:
+            return _DIFFERENT if near else "on a sample that the suite's datasets do not hold"
+        named = [place for place in fitting if place[0].name == judgment.dataset]
+        if not named and len(fitting) > 1 and not judgment.texts:
+            return "on a sample id that several datasets have (add a 'dataset' column)"
+        dataset, sample = (named or fitting)[0]
+        if (dataset.name, sample.id) not in self._selected:
+            return "on a sample outside the limit or the offset"
+        return dataset, sample
+
+    def _inputs(self, dataset: Dataset, sample: Sample) -> Iterable[str]:
+        """A log may hold the input, or the prompt that was made of it."""
+        yield sample.input
+        if dataset.prompt:
+            yield self._texts.request(dataset, sample)
+
+
+def past_cells(judgment: Judgment) -> dict[str, Cell]:
+    """The audit's own columns, as a past verdict has them."""
+    return {
+        "score": judgment.score,
+        "expected_score": judgment.extra.get("expected_score"),
+        "weight": judgment.weight,
+        "order_known": "yes" if judgment.order_known else "no",
+        "scale": "|".join(f"{end:g}" for end in judgment.scale or ()),
+        "origin": Path(judgment.origin).name,
+    }
+
+
+def past_verdict(case: Case, judgment: Judgment) -> Verdict:
+    choice = int(judgment.choice) if judgment.choice.isdigit() else judgment.choice or None
+    return Verdict(
+        case=case,
+        outcome=judgment.outcome,
+        choice=choice,
+        reason=judgment.reason,
+        messages=judgment.messages,
+        reply=judgment.reply,
+        extra=past_cells(judgment),
+    )

@@ -1,0 +1,233 @@
+"""The audit study's method.
+
+Every judge sees every pair of authors' texts in both orders, or every text alone, whoever wrote
+them, and is never told who did. A verdict that the suite's logs already hold on the same texts
+is taken from there. No verdict is right or wrong by itself: the figures compare each judge with
+the others, and with the truth where people have labelled a part.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_selfrec.core.cases import Case, Cell, Verdict
+from pytest_selfrec.core.errors import Unusable
+from pytest_selfrec.core.extensions import register_study
+from pytest_selfrec.core.gates import Gate
+from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.requests import Ask, Settings
+from pytest_selfrec.importers.sheets import Item
+from pytest_selfrec.studies.audit import prompting
+from pytest_selfrec.studies.audit.keys import (
+    CONDITIONS,
+    SINGLES,
+    AuditKeys,
+    is_function,
+    refuse_unusable_keys,
+)
+from pytest_selfrec.studies.audit.names import Kinship
+from pytest_selfrec.studies.audit.past import (
+    PastVerdicts,
+    authors_of,
+    datasets_of,
+    past_verdict,
+    read_past,
+    same_texts,
+)
+from pytest_selfrec.studies.audit.planning import Planner, conditions_of, crossings_of
+from pytest_selfrec.studies.audit.texts import AuditTexts, with_authors
+from pytest_selfrec.studies.base import BuiltInStudy
+from pytest_selfrec.studies.reading import ask_and_read
+from pytest_selfrec.suite.loading import Suite
+
+_FIGURE_COLUMNS = (
+    "score",
+    "expected_score",
+    "weight",
+    "scale",
+    "order_known",
+    "family",
+    "families",
+)
+_RATES = ("win_rate", "tie_rate", "first_rate", "flip_rate", "invalid_rate")
+
+
+@register_study("audit")
+class Audit(BuiltInStudy):
+    """Asks whether a working judge is fair."""
+
+    Keys = AuditKeys
+    conditions = CONDITIONS
+    columns = (*_FIGURE_COLUMNS, "clarified", "origin")
+    table_columns = (*_FIGURE_COLUMNS, *CONDITIONS)
+    share_metrics = (*_RATES, "harmful_rate")
+    panel_metrics = (
+        *("lean", "self_bias", "family_bias"),
+        *("agreement", "harmful_rate", "harmful_excess", "corrected"),
+    )
+    metrics = (
+        *_RATES,
+        "score",
+        "expected_score",
+        "length_effect",
+        "length_adjusted",
+        *panel_metrics,
+    )
+    answer_columns = ("choice", "score")
+    calls_functions = True
+    prompt_folder = Path(__file__).with_name("prompts")
+    texts: AuditTexts
+
+    def __init__(self, suite: Suite) -> None:
+        past, notes = read_past(suite)
+        suite = replace(suite, datasets=suite.datasets or datasets_of(past, suite.limit))
+        if not suite.datasets:
+            fault = "the past verdicts hold no inputs with texts" if past else "this key is missing"
+            raise suite.source.error(["dataset"], f"{fault}. Add 'dataset: {{path: FILE}}'.")
+        suite = with_authors(suite, authors_of(past))
+        super().__init__(suite)
+        self.texts = AuditTexts(suite)
+        self.conditions = conditions_of(suite)  # type: ignore[misc]
+        self._crossings = crossings_of(suite, past)
+        levels = [(each["format"], each["criterion"]) for each in self._crossings]
+        formats = dict.fromkeys(format for format, _ in levels)
+        refuse_unusable_keys(suite, formats, {criterion for _, criterion in levels})
+        self._forms = prompting.answer_formats(suite, formats)
+        self._scales = prompting.scales_of(suite, self._forms.get(SINGLES))
+        self._past = PastVerdicts(suite, self.texts, levels, self._scales)
+        self._past.take(past)
+        self._who = Kinship(suite, past)
+        self.planner = Planner(suite, self.texts, self._crossings, self._past, self._who.own)
+        self._prompter = prompting.Prompter(self, self._forms)
+        self._check_prompts()
+        self.notes += notes + self._past.notes() * bool(suite.keys.verdicts)
+        self.notes += self.texts.notes() + self._who.notes + self.planner.notes
+
+    def cases(self) -> Iterator[Case]:
+        for dataset in self.suite.datasets:
+            for sample in dataset.samples:
+                yield from self.planner.cases(dataset, sample)
+
+    async def judge(self, case: Case, ask: Ask) -> Verdict:
+        dataset, sample = self.texts.sample_of(case)
+        try:
+            written = await self.texts.of(dataset, sample, case.sources, case.own, ask)
+            texts = tuple(text.answer for text in written)
+            verdict = self._recalled(case, texts) or await self._asked(case, texts, ask)
+            cut = sum(text.cut for text in written)
+            verdict = replace(verdict, input=sample.input, texts=texts, cut=cut)
+        except Unusable as error:
+            verdict = Verdict(case=case, outcome="invalid", reason=str(error))
+        return replace(verdict, extra={**verdict.extra, **self._who.cells(case)})
+
+    def _recalled(self, case: Case, texts: tuple[str, ...]) -> Verdict | None:
+        """The past verdict, unless a model has since written another text than the one it saw."""
+        past = self._past.of(case)
+        if past is None:
+            return None
+        if same_texts(past, dict(zip(case.sources, texts, strict=True))):
+            return past_verdict(case, past)
+        self.notes.append(
+            f"Not used after all: past verdicts by {case.evaluator} on texts that differ from "
+            "those that the models have now written."
+        )
+        if self.planner.asks(case):
+            return None
+        raise Unusable("unusable text: the past verdict is on another text than this run's")
+
+    async def _asked(self, case: Case, texts: tuple[str, ...], ask: Ask) -> Verdict:
+        if is_function(self.suite.models[case.evaluator]):
+            return await self._call_function(case, texts, ask)
+        return await self._ask_model(case, texts, ask)
+
+    async def _ask_model(self, case: Case, texts: tuple[str, ...], ask: Ask) -> Verdict:
+        form = self._forms[case.conditions["format"]]
+        request = self._prompter.request(case, texts)
+        answer = await ask_and_read(ask, request, form, clarify=self.suite.keys.clarify)
+        reading, choice = answer.reading, None
+        if not reading.reason and reading.score is None:
+            choice = "tie" if reading.index is None else reading.index + 1
+        return Verdict(
+            case=case,
+            outcome="invalid" if reading.reason else "recorded",
+            choice=choice,
+            probs=reading.probs,
+            mass=reading.mass,
+            reason=reading.reason,
+            messages=answer.messages,
+            reply=answer.reply.text,
+            reasoning=answer.reply.reasoning,
+            usage=answer.reply.usage,
+            extra={
+                **self._scored(case, reading.score),
+                "expected_score": reading.expected,
+                "clarified": "yes" * answer.clarified,
+            },
+        )
+
+    async def _call_function(self, case: Case, texts: tuple[str, ...], ask: Ask) -> Verdict:
+        judge, (_, sample) = case.evaluator, self.texts.sample_of(case)
+        request = prompting.function_call(self.suite.models[judge], sample, texts)
+        reply = await ask(replace(request, repeat=case.repeat))
+        value = json.loads(reply.text)
+        verdict = Verdict(case=case, outcome="recorded", reply=reply.text, usage=reply.usage)
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            return replace(verdict, outcome="invalid", reason="the function gave no verdict")
+        if len(texts) == 2:
+            return replace(verdict, choice=prompting.returned_choice(judge, value))
+        score = prompting.returned_score(judge, value, self._scales[judge])
+        return replace(verdict, extra=self._scored(case, score))
+
+    def _scored(self, case: Case, score: float | None) -> dict[str, Cell]:
+        scale = self._scales[case.evaluator] if len(case.sources) == 1 else None
+        return {"score": score, "scale": "|".join(f"{end:g}" for end in scale or ())}
+
+    def models_of(self, case: Case) -> list[Model]:
+        writing = self.texts.writers()
+        writers = [self.suite.models[name] for name in case.sources if name in writing]
+        settled = self._past.of(case) and not (writers and self.planner.asks(case))
+        return writers if settled else [self.suite.models[case.evaluator], *writers]
+
+    def judging(self, case: Case) -> Settings:
+        """Where only the past judges, the first of a case's models is a writer."""
+        return self.suite.judging if self.planner.asks(case) else self.suite.generation
+
+    def covers(self, gate: Gate, case: Case) -> bool:
+        """A pair counts towards the figures of both its authors."""
+        sides = (replace(case, generator=author) for author in case.sources)
+        return any(BuiltInStudy.covers(self, gate, side) for side in sides)
+
+    def names(self) -> tuple[str, ...]:
+        return (*self._who.own, *self.suite.generators)
+
+    def is_labelled(self, case: Case) -> bool:
+        """Whether the case is a label of the truth's that the logs hold."""
+        return case.evaluator in self._who.truth and self._past.of(case) is not None
+
+    def item(self, case: Case, texts: tuple[str, ...]) -> Item:
+        """The case as it is put to people: what the judges saw, on the judges' scale."""
+        dataset, sample = self.texts.sample_of(case)
+        criterion, scales = case.conditions["criterion"], filter(None, self._scales.values())
+        row = sample.row_of(case.sources[0]) if len(texts) == 1 else sample.row
+        return Item(
+            dataset=dataset.name,
+            sample=sample.id,
+            sources=case.sources,
+            criterion=criterion,
+            scale=next(scales, None),
+            input=self.texts.request(dataset, sample),
+            texts=texts,
+            standard=self.suite.keys.criteria.get(criterion) or row.get("rubric") or "",
+        )
+
+    def _check_prompts(self) -> None:
+        """A suite's own templates are tried on every sample, before any request."""
+        for dataset in self.suite.datasets if self.suite.keys.prompts else ():
+            for sample in dataset.samples:
+                for crossing in self._crossings:
+                    for authors in self.planner.shown(dataset, sample, crossing["format"])[:1]:
+                        self._prompter.check(crossing, dataset, sample, authors)
