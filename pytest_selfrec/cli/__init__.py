@@ -25,6 +25,7 @@ _COMMANDS = {
     "examples": ("examples", "write a tuned model's training examples as chat JSONL"),
     "batches": ("batches", "list or cancel the batches in a store"),
     "report": ("report", "build a report from verdict tables"),
+    "labels": ("labels", "write a blind sheet for people to label"),
     "compare": ("compare", "contrast two runs, or two levels of a condition"),
     "merge": ("merge", "join the stores and reports of shards, and check the gates"),
 }
