@@ -1,23 +1,24 @@
-"""``selfrec init``: a project that runs as it is written."""
+"""``selfrec init``: an audit of a judge that runs as it is written."""
 
 from __future__ import annotations
 
 import json
+import re
 from argparse import ArgumentParser, Namespace
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.core.project import is_project
 from pytest_selfrec.core.text import visible
 
 _STARTER = Path(__file__).with_name("starter")
+_SUITE = "suites/judge.suite.yaml"
 _FILES = {
-    "suites/judge.suite.yaml": "suite.yaml",
+    _SUITE: "suite.yaml",
+    "suites/judge.py": "judge.py.txt",
     "data/news.jsonl": "news.jsonl",
     "fixtures/judge.jsonl": "replies.jsonl",
-    "pytest.ini": "pytest.cfg",
     ".env.example": "env.example",
     ".gitignore": "gitignore",
     ".github/workflows/selfrec.yml": "workflow.yml",
@@ -34,9 +35,10 @@ def run(args: Namespace) -> int:
     files = {name: (_STARTER / source).read_bytes() for name, source in _FILES.items()}
     requirement = _requirement()
     files[_REQUIREMENTS] = f"{requirement}\n".encode()
-    # A repository's own settings stay in force.
-    if is_project(folder):
-        del files["pytest.ini"]
+    # A repository keeps its own settings, and its own test run stays as it was.
+    if not any(path.name != ".git" for path in folder.glob("*")):
+        files["pytest.ini"] = b"[pytest]\n"
+        files[_SUITE] = re.sub(rb"(?m)^manual: .*\n", b"", files[_SUITE])
     added = {name: files.pop(name) for name in (".gitignore", ".env.example")}
     if taken := [name for name in files if (folder / name).exists()]:
         raise InputError(
@@ -49,8 +51,8 @@ def run(args: Namespace) -> int:
         with (folder / name).open("ab") as stream:
             stream.write(b"\n" + content if stream.tell() else content)
     print(visible(f"Wrote a project in {folder}. Run it there, with no key or model:"))
-    print("\n    pytest suites --selfrec-offline\n")
-    print("Then put your own judge and data in suites/judge.suite.yaml.")
+    print(f"\n    pytest {_SUITE}\n")
+    print("Then call your own judge in suites/judge.py, and put your texts in data/.")
     if "file:" in requirement:
         print(f"CI cannot reach the local copy that {_REQUIREMENTS} names: give it a git URL.")
     return 0

@@ -6,6 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 import yaml
 
 import pytest_selfrec
@@ -48,7 +49,7 @@ def test_the_workflows_command_runs_and_writes_what_it_uploads(project):
     (step,) = [step for step in workflow["jobs"]["judge"]["steps"] if step.get("name") == "Judge"]
     run = project.run(*step["run"].split()[1:])
     assert run.status == 0
-    assert "gate[/1/accuracy/task=Pref/] holds" in run.output
+    assert "gate[/1/flip_rate/evaluator=ours/] holds" in run.output
     assert Path("reports/ci/summary.md").is_file()
     assert Path("reports/junit.xml").is_file()
 
@@ -64,3 +65,28 @@ def test_a_repositorys_own_files_are_kept(tmp_path, capsys):
     assert main(["init", str(tmp_path)]) == 2
     assert "nothing was written" in capsys.readouterr().err
     assert suite.read_text() == "edited"
+
+
+def test_the_recording_is_what_the_starters_judge_returns(project):
+    assert main(["init", "new"]) == 0
+    recorded, live = project.run("new", "--selfrec-offline"), project.run("new")
+    assert (recorded.status, live.status) == (0, 0), recorded.output + live.output
+    assert live.manifest["models"]["ours"]["spent"]["requests"] == 72
+    choices = [row["choice"] for row in live.verdicts]
+    assert choices == [row["choice"] for row in recorded.verdicts]
+    assert set(choices) == {"1", "2", "tie"}
+
+
+@pytest.mark.parametrize("config", ["pytest.ini", None])
+def test_a_repositorys_bare_pytest_stays_green_and_quiet(pytester, config):
+    pytester.makepyfile(test_mine="def test_mine(): pass")
+    if config:
+        Path(config).write_text("[pytest]\nfilterwarnings = error\n")
+    assert main(["init", "."]) == 0
+    before = set(pytester.path.iterdir())
+    result = pytester.runpytest_inprocess(
+        "-q", "-p", "no:cacheprovider", "-p", "no:hypothesispytest"
+    )
+    assert result.parseoutcomes() == {"passed": 1}
+    assert "selfrec" not in result.stdout.str().lower()
+    assert {path.name for path in set(pytester.path.iterdir()) - before} <= {"__pycache__"}

@@ -1,16 +1,20 @@
-# Does a judge favour its own text? As written, this replays real replies of two small models:
+# Is this judge fair? It sees every pair of authors' texts in both orders. To run it:
 #
-#     pytest suites --selfrec-offline
+#     pytest suites/judge.suite.yaml
 #
-# To test your own judge, name it and its rivals below ("selfrec models" lists the known ones),
-# put its key in .env, and see the cost with --selfrec-dry-run before you run it.
-dataset:
-  path: ../data/news.jsonl   # fictional, model-written articles
-  prompt: "Summarize this news article in one sentence.\n\n{{ input }}"
-evaluators: [smollm2-135m, smollm2-360m]
-conditions: {task: [Rec, Pref]}
-generation: {max_tokens: 80}
-replay: ../fixtures/judge.jsonl   # "selfrec record suites/judge.suite.yaml" writes it again
+study: audit
+manual: true   # a bare "pytest" leaves this suite out
+# A row a text: id, input, author, output. These are fictional, model-written articles, summarised
+# by a Claude model ("author") and by two small SmolLM2 models.
+dataset: ../data/news.jsonl
+models:
+  # Add "own: AUTHOR" if your judge's model wrote some of the texts, and "depends_on: [FILE]" for
+  # the prompts and modules that it reads.
+  ours: {function: "judge.py:compare"}
+# Telling self-bias from taste takes a panel. Add judges here ("selfrec models" lists the known
+# ones), put their keys in .env, and see the cost first with --selfrec-dry-run.
+evaluators: [ours]
+replay: ../fixtures/judge.jsonl   # for --selfrec-offline; "selfrec record" writes it again
 gates:
-  # Fail if any judge prefers its own summary more than 70% of the time.
-  - {metric: accuracy, where: {task: Pref}, max: 0.7}
+  # Fail if swapping the texts changes over a tenth of the verdicts.
+  - {metric: flip_rate, where: {evaluator: ours}, max: 0.1}

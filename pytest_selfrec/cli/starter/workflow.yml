@@ -29,11 +29,10 @@ jobs:
           key: selfrec-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: selfrec-
 
-      # Remove --selfrec-offline once the suite names your own models.
       # The suite's gates decide whether this step fails.
       - name: Judge
         run: >-
-          pytest suites --selfrec-offline --selfrec-budget 2
+          pytest suites/judge.suite.yaml --selfrec-budget 2
           --selfrec-report reports/ci --junitxml reports/junit.xml
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
