@@ -80,7 +80,7 @@ class Anthropic(Hosted):
             plan.fields["output_config"] = {"effort": "low"}
 
     def compose(self, plan: Plan, messages: list[Message], top_logprobs: int) -> Json:
-        body: Json = {"model": self.model.model, "messages": []}
+        body: Json = {"model": self.sent_name, "messages": []}
         for role, text in messages:
             if role == "system":
                 body["system"] = text

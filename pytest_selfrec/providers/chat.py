@@ -32,7 +32,7 @@ class Chat(Hosted):
 
     def compose(self, plan: Plan, messages: list[Message], top_logprobs: int) -> Json:
         return {
-            "model": self.model.model,
+            "model": self.sent_name,
             "messages": [{"role": role, "content": text} for role, text in messages],
             **(self.ask_logprobs(top_logprobs) if top_logprobs else {}),
             **plan.fields,

@@ -51,7 +51,7 @@ class Google(Hosted):
 
     @property
     def resource(self) -> str:
-        name = self.model.model
+        name = self.sent_name
         return name if name.startswith(("models/", "tunedModels/")) else f"models/{name}"
 
     def url(self) -> str:

@@ -116,6 +116,8 @@ class Hosted(Provider):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
+        self.sent_name = model.deployment or model.model
+        """What requests call the model. Rules and prices go by its id."""
         self.top_logprobs = 0 if model.logprobs is False else _TOP_LOGPROBS
         """How many alternatives to ask for. It falls when the server refuses that many."""
         self.learned: list[str] = []

@@ -58,6 +58,12 @@ async def test_a_conversation_arrives_whole_and_its_reply_comes_back(name, provi
     assert DIALECTS[name].key(call.headers) == KEY
 
 
+async def test_a_deployment_is_sent_in_place_of_the_id(name, connect, server):
+    provider = connect(name, deployment="ours")
+    await provider.complete(request_to(provider))
+    assert server.calls[0].model == "ours"
+
+
 async def test_neighbours_merge_and_blank_turns_keep_their_place(provider, server):
     turns = [("system", " "), ("user", "a"), ("user", "b"), ("assistant", "\n"), ("user", "c")]
     await provider.complete(request_to(provider, *turns, ("system", "late")))

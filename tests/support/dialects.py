@@ -202,7 +202,7 @@ class Anthropic:
     def read(self, body, model=None, headers=None):
         known = {"model", "messages", "system", "max_tokens", "thinking"}
         known |= {"output_config", "metadata", "service_tier"}
-        if headers["anthropic-version"] < "2026-10-21":
+        if headers is None or headers["anthropic-version"] < "2026-10-21":
             known |= {"temperature", "top_p", "top_k"}
         require(body.keys() <= known, f"{body.keys() - known}: Extra inputs are not permitted")
         require("max_tokens" in body, "max_tokens: Field required")

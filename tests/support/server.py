@@ -119,7 +119,11 @@ class Server:
     def _obstacle(self, call):
         if self.window and not self.cuts_prompts and call.prompt_tokens + call.cap > self.window:
             return Fault("too_long")
-        if self.live_ids_only and call.provider == "together":
+        if (
+            self.live_ids_only
+            and call.provider == "together"
+            and not call.model.startswith("team/")
+        ):
             from genai_prices.data import providers
 
             [together] = (provider for provider in providers if provider.id == "together")
