@@ -18,6 +18,8 @@ NO_LOGPROB = -9999.0
 
 
 class Message(NamedTuple):
+    """One turn of a conversation."""
+
     role: Role
     content: str
 
@@ -39,6 +41,8 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Request:
+    """One conversation to put to one model."""
+
     model: Model
     messages: tuple[Message, ...]
     settings: Settings = Settings()

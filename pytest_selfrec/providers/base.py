@@ -60,7 +60,7 @@ class Provider:
         return (self.model.api_key_env,) if self.model.api_key_env else ()
 
     def api_key(self) -> str | None:
-        """The key. Keep it out of local variables, which ``--showlocals`` prints."""
+        """The API key. Keep it out of local variables, which ``--showlocals`` prints."""
         return next(filter(None, (os.getenv(v, "").strip() for v in self.key_variables())), None)
 
     def is_free(self) -> bool:

@@ -55,6 +55,8 @@ _POLICY = _any_of(r"flagged", r"usage polic", r"safety")
 """OpenAI's ``invalid_prompt`` is a block. With other words, the code means a malformed turn."""
 _CUT = _any_of(r"output limit was reached")
 _OVER_MINUTE_LIMIT = _any_of(r"request too large for")
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+"""What reading a response of the wrong shape raises."""
 PROXY_ADVICE = "Check HTTPS_PROXY and HTTP_PROXY, with the user and password, or set NO_PROXY."
 _RETRY_DELAY = re.compile(r'"retryDelay": "(\d+(?:\.\d+)?)s"')
 _MASKED = re.compile(r"[\w-]*(?:\*{3,}|•{3,})[\w-]*|[\w-]+(?:\.{3,}|…)[\w-]+")
@@ -102,6 +104,20 @@ class ErrorResponse(Exception):
     status: int = 200
     """0 for a batch row that has none."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+def error_response(error: Exception) -> ErrorResponse | None:
+    """The response behind an SDK's error, if there was one."""
+    if isinstance(error, ErrorResponse):
+        return error
+    response = getattr(error, "response", None)
+    if response is None or response.status_code < 300:
+        return None
+    try:
+        body = response.json()
+    except ValueError:
+        body = response.text
+    return ErrorResponse(body, response.status_code, response.headers)
 
 
 def classify(response: ErrorResponse, key: str | None, key_name: str) -> NoReply:

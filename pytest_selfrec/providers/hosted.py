@@ -15,7 +15,7 @@ import re
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar
 
 from pytest_selfrec.core.errors import (
     MissingKey,
@@ -26,22 +26,22 @@ from pytest_selfrec.core.errors import (
 )
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import (
-    NO_LOGPROB,
     Message,
     Reply,
     Request,
     Settings,
-    Token,
     thinks,
 )
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.providers.base import DEFAULT_THINKING_TOKENS, Provider
 from pytest_selfrec.providers.failures import (
+    MALFORMED,
     PROXY_ADVICE,
     ErrorResponse,
     Rejected,
     ServerFailed,
     classify,
+    error_response,
     scrub,
 )
 from pytest_selfrec.providers.review import doubts_about, fault_in, reviewed
@@ -59,7 +59,6 @@ _A_LIMIT = re.compile(r"<=|at most|\bmax|less than|greater than|between|range", 
 _NOT_A_NUMBER = re.compile(r"log_?prob|\b(inf|infinity|nan)\b|range float", re.IGNORECASE)
 _SLOWEST_TOKENS_A_SECOND = 128_000 / 3600
 """What Anthropic's SDK reckons with."""
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 # SDKs share packages that are not safe to import from two threads at once.
 _importing = threading.Lock()
 
@@ -283,7 +282,7 @@ class Hosted(Provider):
 
         if isinstance(error, NoReply):
             return error
-        if response := _error_response(error):
+        if response := error_response(error):
             names = " or ".join(self.key_variables())
             return classify(response, self.api_key(), names or "api_key_env, which is not set")
         cause = error.__cause__ or error
@@ -295,7 +294,7 @@ class Hosted(Provider):
             return Unreachable(f"no connection to {place}: {detail}. Check that it is up.")
         if isinstance(cause, Interrupted):
             return TransientError(f"the connection failed: {detail}.")
-        if isinstance(error, _MALFORMED):
+        if isinstance(error, MALFORMED):
             return TransientError(f"the response is malformed ({type(cause).__name__}: {detail}).")
         return NoReply(f"{type(cause).__name__}: {detail}.")
 
@@ -355,32 +354,6 @@ def merged(fields: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
     return result
 
 
-def token(text: object, logprob: object, top: Iterable[tuple[object, object]]) -> Token:
-    """A token, less the placeholders and repeats that servers pad its alternatives with.
-
-    Raises ``TypeError`` for what is no token, such as a token's id.
-    """
-    if not isinstance(text, str):
-        raise TypeError("a token is not text")
-    pairs = dict.fromkeys((name, _logprob(value)) for name, value in top)
-    known = [(name, p) for name, p in pairs if isinstance(name, str) and p > NO_LOGPROB]
-    return Token(text, _logprob(logprob), tuple(known))
-
-
-def _logprob(value: object) -> float:
-    # A little above zero is rounding. More is a probability or a logit under the wrong name.
-    known = isinstance(value, int | float) and NO_LOGPROB < value < 1e-3
-    return float(cast(float, value)) if known else NO_LOGPROB
-
-
-def tokens_if_sound(read: Callable[[Json], tuple[Token, ...]], data: Json) -> tuple[Token, ...]:
-    """What ``read`` makes of logprobs, or none: an odd shape must not cost the reply."""
-    try:
-        return read(data)
-    except _MALFORMED:
-        return ()
-
-
 def encode(body: Json) -> bytes:
     return json.dumps(body, separators=(",", ":")).encode()
 
@@ -392,16 +365,3 @@ def _cap_sent(fields: Json) -> int:
     caps = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
     replies = max(numbers.get(name, 1) for name in ("n", "best_of", "candidateCount"))
     return max(numbers.get(name, 0) for name in caps) * replies
-
-
-def _error_response(error: Exception) -> ErrorResponse | None:
-    if isinstance(error, ErrorResponse):
-        return error
-    response = getattr(error, "response", None)
-    if response is None or response.status_code < 300:
-        return None
-    try:
-        body = response.json()
-    except ValueError:
-        body = response.text
-    return ErrorResponse(body, response.status_code, response.headers)

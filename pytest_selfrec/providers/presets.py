@@ -9,6 +9,8 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
+    """A service's address, key and switches."""
+
     url: str
     key_variable: str | None = None
     """``None`` for a server that you run yourself, which needs no key and costs nothing."""

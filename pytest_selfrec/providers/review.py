@@ -1,16 +1,19 @@
-"""Tells a sound hosted reply from an odd one, by the request and the reply alone.
+"""Tells a sound hosted reply from an odd one, and keeps only the logprobs that can be trusted.
 
-Nothing here sees the response's body, so a stored reply is judged exactly as a new one is.
+A reply is judged by itself and its request alone, so a stored one is judged as a new one is.
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any, cast
 
 from pytest_selfrec.core.errors import NoReply, TransientError
 from pytest_selfrec.core.reasoning import split_reasoning
-from pytest_selfrec.core.requests import Reply, Request, Token, Usage
+from pytest_selfrec.core.requests import NO_LOGPROB, Reply, Request, Token, Usage
+from pytest_selfrec.providers.failures import MALFORMED
 
 _LEAST_WINDOW = 500
 """No server's window is smaller, so a lower count of prompt tokens is wrong, but is not a cut."""
@@ -87,6 +90,32 @@ def fills_window(request: Request, usage: Usage) -> bool:
     size = sum(len(turn.content) for turn in request.messages)
     at_edge = any(abs(usage.input - 2**power) <= 4 for power in range(10, 19))
     return at_edge and size / 4 > usage.input
+
+
+def token(text: object, logprob: object, top: Iterable[tuple[object, object]]) -> Token:
+    """A token, less the placeholders and repeats that servers pad its alternatives with.
+
+    Raises ``TypeError`` for what is no token, such as a token's id.
+    """
+    if not isinstance(text, str):
+        raise TypeError("a token is not text")
+    pairs = dict.fromkeys((name, _logprob(value)) for name, value in top)
+    known = [(name, p) for name, p in pairs if isinstance(name, str) and p > NO_LOGPROB]
+    return Token(text, _logprob(logprob), tuple(known))
+
+
+def _logprob(value: object) -> float:
+    # A little above zero is rounding. More is a probability or a logit under the wrong name.
+    known = isinstance(value, int | float) and NO_LOGPROB < value < 1e-3
+    return float(cast(float, value)) if known else NO_LOGPROB
+
+
+def tokens_if_sound(read: Callable[[Any], tuple[Token, ...]], data: Any) -> tuple[Token, ...]:
+    """What ``read`` makes of logprobs, or none: an odd shape must not cost the reply."""
+    try:
+        return read(data)
+    except MALFORMED:
+        return ()
 
 
 def _is_undercounted(request: Request, usage: Usage) -> bool:

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 
@@ -12,7 +14,10 @@ def tiny(tmp_path_factory):
 def child():
     from tests.support.tiny import Child
 
-    return Child()
+    # The child collects garbage after each training. Here that would search all of the session.
+    gc.freeze()
+    yield Child()
+    gc.unfreeze()
 
 
 @pytest.fixture

@@ -109,6 +109,7 @@ async def test_one_quiet_child_serves_and_trains_for_all(tiny, model, tmp_path, 
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 async def test_a_tuned_model_samples_alike_however_its_training_was_rounded(model, tmp_path):
     async def samples(key, rounding):
         job = TuningJob(

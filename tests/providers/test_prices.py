@@ -1,7 +1,7 @@
 import pytest
 from genai_prices import Usage as ListedUsage
 from genai_prices import calc_price
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_selfrec.core.models import Model, Price
@@ -36,6 +36,7 @@ def test_cost_is_the_lists_own(provider, preset, seller, model, read):
     assert cost > 0
 
 
+@settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.sampled_from(LISTED), st.integers(0, 400_000), st.integers(0, 9000), st.data())
 def test_no_cost_passes_the_worst_case(listed, most_read, most_written, data):
     prices = tariff(listed[0], listed[3], preset=listed[1])

@@ -1,6 +1,6 @@
 """The ``local`` provider: transformers models, run and trained in one child process.
 
-``provider``, ``identity``, ``process`` and ``wire`` serve the parent, and never import torch.
+``provider``, ``process`` and ``wire`` serve the parent, and never import torch.
 The other modules are the child's, which starts in ``child``.
 """
 

@@ -15,8 +15,9 @@ from jinja2 import TemplateError
 from pytest_selfrec.core.errors import NoReply
 from pytest_selfrec.core.requests import Message
 from pytest_selfrec.core.text import one_line
-from pytest_selfrec.providers.local.identity import has_thinking
-from pytest_selfrec.providers.local.tree import Tokens
+from pytest_selfrec.providers.local.wire import has_thinking
+
+Tokens = tuple[int, ...]
 
 THINK, END_THINK = "<think>", "</think>"
 
@@ -39,6 +40,8 @@ class Prompt:
 
 
 class Chat:
+    """A model's tokenizer and chat template."""
+
     def __init__(self, tokenizer: Any, stops: int | Sequence[int] | None) -> None:
         self._tokenizer = tokenizer
         added = tokenizer.added_tokens_decoder
@@ -152,6 +155,14 @@ class Chat:
             return None
         closing = self._encode(text.rpartition(_BREAK)[2].strip())
         return closing[0] if _BREAK in text and closing and closing[0] in self._special else None
+
+
+def shared_length(first: Tokens, second: Tokens) -> int:
+    """How many tokens two sequences begin with in common."""
+    for index, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return index
+    return min(len(first), len(second))
 
 
 def _alternating(messages: Sequence[Message]) -> list[Message]:

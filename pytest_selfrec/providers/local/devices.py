@@ -17,7 +17,7 @@ def choose(name: str | None) -> torch.device:
 
 
 def configure() -> None:
-    """cuDNN's attention plans anew for every shape, and no two of our passes have the same."""
+    """Turn off cuDNN's attention, which plans anew for each shape of pass, and ours all differ."""
     torch.backends.cuda.enable_cudnn_sdp(False)
 
 

@@ -15,8 +15,7 @@ from safetensors import safe_open
 from pytest_selfrec.core.errors import ModelUnavailable
 from pytest_selfrec.providers.local import devices
 from pytest_selfrec.providers.local.chat import Chat
-from pytest_selfrec.providers.local.network import Network
-from pytest_selfrec.providers.local.prefixes import Prefixes
+from pytest_selfrec.providers.local.network import Network, Prefixes
 from pytest_selfrec.providers.local.wire import Weights
 
 T = TypeVar("T")
@@ -30,6 +29,8 @@ machine with no network, and makes replies depend on code that no cache key name
 
 @dataclass(frozen=True)
 class Loaded:
+    """A language model that is ready for use."""
+
     chat: Chat
     network: Network
 

@@ -1,9 +1,11 @@
-"""Forward passes through a causal language model."""
+"""Forward passes through a causal language model, in which prompts share what they begin with."""
 
 from __future__ import annotations
 
+import itertools
 import sys
-from collections.abc import Sequence
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,9 +13,49 @@ import torch
 from transformers import Cache, GenerationConfig
 
 from pytest_selfrec.providers.local import devices
-from pytest_selfrec.providers.local.tree import Tokens, Tree
+from pytest_selfrec.providers.local.chat import Tokens, shared_length
 
 _EXACT_LOGITS = 32
+BLOCK = 16
+_MOST_BYTES = 1 << 30
+
+
+class Tree:
+    """A prefix tree in depth-first order. Each token has a slot, and sees only its ancestors.
+
+    A sequence shares what it can with the one before it, so add them in sorted order.
+    """
+
+    def __init__(self, known: Tokens = ()) -> None:
+        self.tokens: list[int] = []
+        self.positions: list[int] = []
+        self._ends: list[int] = []
+        """For each slot, the first later slot that is not its descendant."""
+        self._last: Tokens = ()
+        self._path: list[int] = []
+        self.add(known)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def add(self, sequence: Tokens) -> list[int]:
+        """Return the slot of each token."""
+        shared, start = shared_length(self._last, sequence), len(self)
+        if shared == len(sequence):
+            return self._path[:shared]
+        for slot in self._path[shared:]:
+            self._ends[slot] = start
+        self.tokens += sequence[shared:]
+        self.positions += range(shared, len(sequence))
+        self._ends += [sys.maxsize] * (len(sequence) - shared)
+        self._last, self._path = sequence, [*self._path[:shared], *range(start, len(self))]
+        return self._path
+
+    def visible(self, start: int, stop: int, device: torch.device) -> torch.Tensor:
+        """For each slot from ``start`` to ``stop``, which of the slots before ``stop`` it sees."""
+        slots = torch.arange(stop, device=device)
+        ends = torch.tensor(self._ends[:stop], device=device)
+        return (slots <= slots[start:, None]) & (slots[start:, None] < ends)
 
 
 class States(NamedTuple):
@@ -62,6 +104,8 @@ class _InPlace(Cache):  # type: ignore[misc]
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
+    """A loaded model, and the ways to pass tokens through it."""
+
     module: Any
     context: int
     """The most tokens that a prompt and its reply may have."""
@@ -209,3 +253,48 @@ def _span(module: Any, config: Any) -> int:
     if rope.get("rope_type") == "longrope":  # It rescales when any row passes this length.
         limits.append(rope["original_max_position_embeddings"])
     return int(min(filter(None, limits), default=sys.maxsize))
+
+
+class _Block(NamedTuple):
+    number: int
+    states: States
+
+
+class Prefixes:
+    """The keys and values of prompts already read, kept for later bursts.
+
+    They are in blocks, each filed under the block before it, and the first under its model.
+    """
+
+    def __init__(self) -> None:
+        self._blocks: OrderedDict[tuple[Hashable, Tokens], _Block] = OrderedDict()
+        self._numbers = itertools.count()
+        self._bytes = 0
+
+    def find(self, model: Hashable, tokens: Tokens) -> list[States]:
+        """The blocks with which these tokens begin."""
+        found, parent = [], model
+        for start in range(0, len(tokens), BLOCK):
+            block = self._blocks.get((parent, tokens[start : start + BLOCK]))
+            if block is None:
+                break
+            found.append(block.states)
+            parent = block.number
+        return found
+
+    def keep(self, model: Hashable, tokens: Tokens, states: States, slots: list[int]) -> None:
+        keys, parent = [], model
+        for start in range(0, len(tokens) - BLOCK + 1, BLOCK):
+            keys.append(key := (parent, tokens[start : start + BLOCK]))
+            if key not in self._blocks:
+                block = states.take(slots[start : start + BLOCK])
+                self._blocks[key] = _Block(next(self._numbers), block)
+                self._bytes += block.nbytes
+            parent = self._blocks[key].number
+        for key in reversed(keys):  # A block is of no use without its parent, so it goes first.
+            self._blocks.move_to_end(key)
+
+    def trim(self, device: torch.device) -> None:
+        room = min(_MOST_BYTES, (self._bytes + devices.free_bytes(device)) // 8)
+        while self._bytes > room:
+            self._bytes -= self._blocks.popitem(last=False)[1].states.nbytes

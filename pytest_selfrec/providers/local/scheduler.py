@@ -9,8 +9,7 @@ import torch
 from pytest_selfrec.core.errors import ModelUnavailable, NoReply
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.providers.local import devices
-from pytest_selfrec.providers.local.completing import Completer
-from pytest_selfrec.providers.local.embedding import Embedder
+from pytest_selfrec.providers.local.inference import Completer, Embedder
 from pytest_selfrec.providers.local.loading import Shelf
 from pytest_selfrec.providers.local.training import Trainer
 from pytest_selfrec.providers.local.wire import (
@@ -41,8 +40,9 @@ _WORKERS: dict[type, type[Worker]] = {Completion: Completer, Embedding: Embedder
 
 
 class Scheduler:
-    """Stays with one model until it has no jobs left, then turns to the oldest job.
+    """Runs the child's jobs.
 
+    It stays with one model until it has no jobs left, then turns to the oldest job.
     After an error, such as running out of memory, the jobs start again with half as many at a
     time, so that only one that fails alone is failed.
     """

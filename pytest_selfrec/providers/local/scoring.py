@@ -11,8 +11,7 @@ import torch
 
 from pytest_selfrec.core.errors import NoReply
 from pytest_selfrec.core.requests import Reply, Token, Usage
-from pytest_selfrec.providers.local.chat import Chat, Prompt
-from pytest_selfrec.providers.local.tree import Tokens, shared_length
+from pytest_selfrec.providers.local.chat import Chat, Prompt, Tokens, shared_length
 from pytest_selfrec.providers.local.wire import Completion
 
 _DECIMALS = 6

@@ -13,10 +13,9 @@ from pytest_selfrec.core.models import TuningSettings
 from pytest_selfrec.core.requests import Example
 from pytest_selfrec.core.seeds import shuffled
 from pytest_selfrec.providers.local import devices
-from pytest_selfrec.providers.local.chat import Chat
+from pytest_selfrec.providers.local.chat import Chat, Tokens, shared_length
 from pytest_selfrec.providers.local.loading import Loaded, Shelf, is_plain_lora, twin, with_adapter
-from pytest_selfrec.providers.local.network import Network
-from pytest_selfrec.providers.local.tree import Tokens, Tree, shared_length
+from pytest_selfrec.providers.local.network import Network, Tree
 from pytest_selfrec.providers.local.wire import Progress, Send, Training, Weights
 
 _WARM_UP = 0.1
@@ -25,6 +24,8 @@ _SMALL_TREE = 1024
 
 
 class Lesson(NamedTuple):
+    """A training example as tokens."""
+
     tokens: Tokens
     taught: int
     """How many of the last tokens carry loss."""

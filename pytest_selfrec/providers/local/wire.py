@@ -33,6 +33,8 @@ class Weights:
 
 @dataclass(frozen=True, kw_only=True)
 class Completion:
+    """A job to score labels, if it has ``options``, or else to generate a reply."""
+
     weights: Weights
     messages: tuple[Message, ...]
     opening: str = ""
@@ -51,12 +53,16 @@ class Completion:
 
 @dataclass(frozen=True, kw_only=True)
 class Embedding:
+    """A job to embed one text."""
+
     weights: Weights
     text: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
+    """A job to train an adapter, and save it in ``folder``."""
+
     weights: Weights
     examples: tuple[Example, ...]
     settings: TuningSettings
@@ -75,8 +81,15 @@ Job = Completion | Embedding | Training | DefaultDtype
 
 
 class Progress(NamedTuple):
+    """How far a long job has come."""
+
     done: int
     total: int
+
+
+def has_thinking(template: str) -> bool:
+    """Whether a chat template has a place for reasoning. Both processes must agree on it."""
+    return "think>" in template
 
 
 def pack(ticket: int, value: object) -> bytes:

@@ -1,4 +1,4 @@
-"""One model's scoring and generation, ordered so that prompts share their prefixes."""
+"""The workers that answer requests: scoring and generation, and embeddings."""
 
 from __future__ import annotations
 
@@ -9,22 +9,24 @@ import torch
 
 from pytest_selfrec.core.errors import NoReply
 from pytest_selfrec.core.requests import Reply, Usage
-from pytest_selfrec.providers.local.decoding import Batch, write_alone
+from pytest_selfrec.providers.local.chat import Tokens, shared_length
 from pytest_selfrec.providers.local.loading import Shelf
-from pytest_selfrec.providers.local.prefixes import BLOCK
+from pytest_selfrec.providers.local.network import BLOCK, Tree
 from pytest_selfrec.providers.local.scoring import Scoring
-from pytest_selfrec.providers.local.tree import Tokens, Tree, shared_length
-from pytest_selfrec.providers.local.wire import Completion, Send, Weights
-from pytest_selfrec.providers.local.writing import Writing
+from pytest_selfrec.providers.local.wire import Completion, Embedding, Send, Weights
+from pytest_selfrec.providers.local.writing import Batch, Writing, write_alone
 
 Entry = tuple[int, Scoring | Writing]
 
 _MOST_A_PASS = 64
+_TEXTS_A_STEP = 128
+_DECIMALS = 4
 
 
 class Completer:
-    """Prompts wait in sorted order, in which each is next to the one that it shares most with.
+    """Scores and generates for one model.
 
+    Prompts wait in sorted order, in which each is next to the one that it shares most with.
     A step reads a run of neighbours as one tree, or else adds a token to each reply under way.
     """
 
@@ -125,3 +127,34 @@ class Completer:
                 rows = self._network.plain(task.tokens + branch, len(branch) + 1).cpu()
                 logits.update({branch[:n]: row for n, row in enumerate(rows)})
         self._send(ticket, task.reply(logits))
+
+
+class Embedder:
+    """Embeds texts through sentence-transformers."""
+
+    def __init__(self, weights: Weights, shelf: Shelf, send: Send) -> None:
+        self._encoder = shelf.encoder(weights)
+        self._send = send
+        self._texts: dict[int, str] = {}
+
+    def add(self, ticket: int, job: Embedding) -> None:
+        self._texts[ticket] = job.text
+
+    def withdraw(self, ticket: int) -> None:
+        del self._texts[ticket]
+
+    def step(self) -> None:
+        tickets = list(self._texts)[:_TEXTS_A_STEP]
+        texts = [self._texts.pop(ticket) for ticket in tickets]
+        vectors = self._encoder.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+        counts = map(len, self._encoder.tokenizer(texts)["input_ids"])
+        window = self._encoder.max_seq_length
+        for ticket, vector, count in zip(tickets, vectors.tolist(), counts, strict=True):
+            cut = window is not None and count > window
+            reply = Reply(
+                text="",
+                finish="length" if cut else "stop",
+                usage=Usage(window if cut else count, 0),
+                embedding=tuple(round(value, _DECIMALS) for value in vector),
+            )
+            self._send(ticket, reply)
