@@ -6,12 +6,14 @@ import codecs
 import difflib
 import gzip
 import io
+import math
 import os
 import re
 import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TextIO, cast
 
@@ -19,28 +21,21 @@ from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.limits import MAX_FILE_BYTES
 
 _CHUNK = 1 << 20
-_RESAVE = "Save the file as UTF-8."
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_UNMARKED = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _NOT_TEXT = {
-    b"PK\x03\x04": "a spreadsheet or a zip archive. Unpack it, or save the sheet as CSV UTF-8",
-    b"\xd0\xcf\x11\xe0": "an Excel or Word file. Save it as CSV UTF-8 or as plain text",
+    b"PK\x03\x04": "a spreadsheet or a zip archive. End a sheet's name in .xlsx, or unpack it",
+    b"\xd0\xcf\x11\xe0": "an old or locked Excel or Word file. Save it as .xlsx or as plain text",
     b"%PDF-": "a PDF. Give the text file that it was made from",
     b"{\\rtf": "rich text. Save it as plain text",
     b"PAR1\x15": "a Parquet file. End a dataset's name in .parquet; save anything else as text",
     b"SQLite format 3\x00": "a database. Give a text file",
     b"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
 }
-# Bytes that Windows-1252 would misread.
+# Any bytes decode as Windows-1252. These show that the result would be garbled.
 _NOT_WESTERN = re.compile(
     rb"""
-    [\x81\x8d\x8f\x90\x9d]                                 # unassigned there
+    ^\xef\xbb\xbf                                          # UTF-8's byte-order mark
     | [\xc2-\xc5][\x80-\xbf] | \xe2[\x80-\x9e][\x80-\xbf]  # UTF-8's accents and punctuation
     | \xf0\x9f | (?:[\xce-\xe9][\x80-\xbf]{1,2}){3}        # UTF-8's emoji and other scripts
     | [\xc0-\xff]{5} | (?:[\x82\x83][\x9f-\xf1]){2}        # words in another code page
@@ -50,22 +45,78 @@ _NOT_WESTERN = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class TextFile:
+    """A file, gzipped or not, that is known to be text in this encoding."""
+
+    path: Path
+    encoding: str
+
+    def open(self) -> TextIO:
+        """The text as a stream, with ``\\n`` for every line end."""
+        return io.TextIOWrapper(_open_bytes(self.path), encoding=self.encoding)
+
+    def read(self) -> str:
+        with self.open() as stream:
+            return stream.read()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """A sentence that names the encoding, unless it is UTF-8."""
+        if self.encoding == "utf-8-sig":
+            return ()
+        return (
+            f"{self.path.name} was read as {self.encoding}. If that is wrong, save it as UTF-8.",
+        )
+
+
 def read_text(path: Path, *, max_bytes: int = MAX_FILE_BYTES) -> str:
     """The file's text, whatever its encoding, with ``\\n`` for every line end."""
-    with open_text(path, max_bytes=max_bytes) as stream:
-        return stream.read()
+    return text_file(path, max_bytes=max_bytes).read()
 
 
-def open_text(path: Path, *, max_bytes: int = MAX_FILE_BYTES) -> TextIO:
-    """``read_text`` as a stream. All of the file is checked first, so reading it cannot fail."""
+def text_file(
+    path: Path, *, encoding: str | None = None, max_bytes: int = MAX_FILE_BYTES
+) -> TextFile:
+    """Check all of a file, so that reading it cannot fail, and find its encoding if not given."""
     check_file(path, max_bytes=max_bytes)
+    wanted = codecs.lookup(encoding or "utf-8").name
+    file = TextFile(path, "utf-8-sig" if wanted == "utf-8" else wanted)
     try:
-        encoding = _encoding(path, max_bytes)
+        line = _first_bad_line(file, max_bytes)
+        if line is None:
+            return file
+        data = b"" if encoding else b"".join(_chunks(path, max_bytes))
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(
             f"{path}: the gzip file is damaged or cut short. Copy or download it again."
         ) from None
-    return io.TextIOWrapper(_open_bytes(path), encoding=encoding)
+    if encoding:
+        raise InputError(f"{path}, line {line}: this is not {encoding} text. Correct `encoding`.")
+    found = encoding_of(data)
+    if found and not (found == "cp1252" and _NOT_WESTERN.search(data)):
+        return TextFile(path, found)
+    if b"\0" in data:
+        raise InputError(f"{path}: this is not text, or is damaged. Save it as UTF-8 text.")
+    raise InputError(
+        f"{path}, line {line}: this is not UTF-8, and the file is not Windows-1252 either: it has "
+        "another encoding, or mixes two. Save it as UTF-8, or give a dataset its `encoding`."
+    )
+
+
+def encoding_of(data: bytes) -> str | None:
+    """Which of UTF-8, UTF-16, UTF-32 and Windows-1252 reads these bytes as text, if any."""
+    from charset_normalizer import from_bytes
+
+    names = _ENCODINGS + (_UNMARKED if b"\0" in data else [])
+    # Prompts full of symbols look like noise to the library, so none is too noisy.
+    matches = from_bytes(data, cp_isolation=names, threshold=math.inf, preemptive_behaviour=False)
+    for match in sorted(matches, key=lambda match: match.encoding != "utf_8"):
+        # Any bytes decode as UTF-16, but each of our formats opens with Latin characters.
+        text = str(match)
+        if "\0" not in text and (match.encoding not in _UNMARKED or max(text[:2]) <= "\xff"):
+            return "utf-8-sig" if match.encoding == "utf_8" else codecs.lookup(match.encoding).name
+    return None
 
 
 def check_file(path: Path, *, max_bytes: int = MAX_FILE_BYTES) -> None:
@@ -83,7 +134,7 @@ def check_file(path: Path, *, max_bytes: int = MAX_FILE_BYTES) -> None:
     if not stat.S_ISREG(status.st_mode):
         raise InputError(f"{path}: this is a pipe or a device. Save its content to a file.")
     if status.st_size > max_bytes:
-        raise _too_large(path, max_bytes)
+        raise too_large(path, max_bytes)
 
 
 def check_folder(out: Path) -> None:
@@ -138,7 +189,8 @@ def _nearest(path: Path) -> str:
     return f"Did you mean {str(missing.with_name(names[close[0]]) / path.relative_to(missing))!r}?"
 
 
-def _too_large(path: Path, max_bytes: int) -> InputError:
+def too_large(path: Path, max_bytes: int = MAX_FILE_BYTES) -> InputError:
+    """The error for a file that is over its limit."""
     return InputError(
         f"{path}: the content is over the limit of {max_bytes / 1e6:,.0f} MB. Split the file."
     )
@@ -154,55 +206,26 @@ def _chunks(path: Path, max_bytes: int) -> Iterator[bytes]:
     with _open_bytes(path) as stream:
         while chunk := stream.read(_CHUNK):
             if stream.tell() > max_bytes:
-                raise _too_large(path, max_bytes)
+                raise too_large(path, max_bytes)
             yield chunk
 
 
-def _encoding(path: Path, max_bytes: int) -> str:
-    with _open_bytes(path) as stream:
-        head = stream.read(4096)
-    for magic, kind in _NOT_TEXT.items():
-        if head.startswith(magic):
-            raise InputError(f"{path}: this is {kind}.")
-    declared = next((name for mark, name in _MARKS if head.startswith(mark)), None) or _wide(head)
-    line = _first_undecodable_line(path, declared or "utf-8", max_bytes)
-    if line is None:
-        return declared or "utf-8"
-    if declared:
-        name = declared.removesuffix("-sig").upper()
-        raise InputError(f"{path}, line {line}: this is not valid {name}. {_RESAVE}")
-    for chunk in _chunks(path, max_bytes):
-        if b"\0" in chunk:
-            raise _binary(path)
-        if not chunk.isascii() and _NOT_WESTERN.search(chunk):
-            raise InputError(
-                f"{path}, line {line}: this is not UTF-8, and the file is not Windows-1252 either: "
-                f"it has another encoding, or mixes two. {_RESAVE}"
-            )
-    return "cp1252"
-
-
-def _wide(head: bytes) -> str | None:
-    """Tell UTF-16 and UTF-32 that lack a mark, by where the zero bytes of ASCII fall."""
-    zeros = "".join("x" if byte else "0" for byte in head[:4])
-    layouts = {"x000": "utf-32-le", "000x": "utf-32-be", "x0x0": "utf-16-le", "0x0x": "utf-16-be"}
-    return layouts.get(zeros)
-
-
-def _first_undecodable_line(path: Path, encoding: str, max_bytes: int) -> int | None:
-    decoder = codecs.getincrementaldecoder(encoding)()
+def _first_bad_line(file: TextFile, max_bytes: int) -> int | None:
+    """Where the file first fails to be text in its encoding. It is never held whole."""
+    decoder = codecs.getincrementaldecoder(file.encoding)()
     line = 1
     try:
-        for chunk in _chunks(path, max_bytes):
-            text = decoder.decode(chunk)
-            if "\0" in text:
-                raise _binary(path)
+        for number, chunk in enumerate(_chunks(file.path, max_bytes)):
+            for magic, kind in _NOT_TEXT.items():
+                if number == 0 and chunk.startswith(magic):
+                    raise InputError(f"{file.path}: this is {kind}.")
+            text, zero, _ = decoder.decode(chunk).partition("\0")
             line += text.count("\n")
+            if zero:
+                return line
         decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
         return line + error.object.count(b"\n", 0, error.start)
+    except UnicodeError:
+        return line
     return None
-
-
-def _binary(path: Path) -> InputError:
-    return InputError(f"{path}: this is not text, as it holds zero bytes. Save it as UTF-8 text.")

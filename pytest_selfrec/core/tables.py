@@ -1,48 +1,55 @@
-"""CSV and TSV files, as programs and spreadsheets save them."""
+"""CSV, TSV and Excel tables, whose header is found by the column names that we expect."""
 
 from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.core.files import open_text
+from pytest_selfrec.core.files import TextFile, text_file
 from pytest_selfrec.core.limits import MAX_TEXT_CHARACTERS
 from pytest_selfrec.core.text import fold as fold
 from pytest_selfrec.core.text import trim as trim
+from pytest_selfrec.core.workbooks import WORKBOOKS, Sheet, read_sheets
 
-_DELIMITERS = ",\t;|"
 _HEADER_WITHIN = 50
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE)
+_EMPTY = "the file is empty. It needs a header, then a row for each item."
+
+_Records = Iterator[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    """A table's header. Its rows stay in the file until they are asked for."""
+    """A table's header. The rows of a text file stay there until they are asked for."""
 
     path: Path
-    columns: tuple[str, ...]
+    columns: tuple[str, ...] = ()
     """Trimmed, and spelt as in ``expect`` where known. Other names may be blank or repeat."""
-    delimiter: str
+    delimiter: str = ""
+    """Empty for a workbook."""
     line: int
     """The header's line, from 1."""
-    spaced: bool = False
-    """Whether a space follows each delimiter."""
+    records: Callable[[], _Records]
+    """Reads the header and all that follows, as written."""
     quoted: bool = True
     """Whether quotes enclose cells, or are plain text as in many TSV files."""
+    notes: tuple[str, ...] = ()
+    """The encoding or the sheet that was chosen, where the user should hear of it."""
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
+    def rows(self) -> _Records:
         """Each row's first line and its cells, untrimmed and as many as there are columns.
 
         Blank rows are left out, and so is the header where joining files has repeated it.
         """
         width = len(self.columns)
-        records = self._records()
+        records = self.records()
         _, header = next(records)
         last = header[-1]
         for line, cells in records:
@@ -52,111 +59,173 @@ class Table:
                 continue
             yield line, cells if len(cells) == width else self._fitted(line, cells)
 
+    def check_distinct(self, names: Iterable[str]) -> None:
+        """Raise if two columns have one of these names."""
+        for name in names:
+            if name and (count := self.columns.count(name)) > 1:
+                raise InputError(
+                    f"{self.path}, line {self.line}: there are {count} columns named {name!r}. "
+                    "Keep one, and rename or delete the rest."
+                )
+
     def _fitted(self, line: int, cells: list[str]) -> list[str]:
         width = len(self.columns)
         if "".join(cells[width:]).strip() or (len(cells) < width and not self.quoted):
+            quote = f"Put double quotes around each cell that holds {self.delimiter!r}, a quote or"
+            remedy = f"{quote} a line break." if self.delimiter else "Give each column a name."
             raise InputError(
                 f"{self.path}, line {line}: the row has {len(cells)} cells, and the header on "
-                f"line {self.line} has {width}. Put double quotes around each cell that holds "
-                f"{self.delimiter!r}, a quote or a line break."
+                f"line {self.line} has {width}. {remedy}"
             )
         return cells[:width] + [""] * (width - len(cells))
 
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
-        line = self.line
-        with open_text(self.path) as stream:
-            reader = csv.reader(
-                islice(stream, self.line - 1, None),
-                delimiter=self.delimiter,
-                skipinitialspace=self.spaced,
-                quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
-                strict=True,
+
+class _Header(NamedTuple):
+    """One line, read as if it were the header."""
+
+    known: int
+    filled: int
+    line: int
+    delimiter: str = ""
+    text: str = ""
+
+
+def read_table(path: Path, expect: Collection[str], *, encoding: str | None = None) -> Table:
+    """Find a table's header, and its delimiter or sheet, by the column names in ``expect``.
+
+    The names need not all be there: the caller says which of them it cannot do without.
+    """
+    known = {fold(name): name for name in expect}
+    if path.suffix.lower() in WORKBOOKS:
+        table = _sheet_table(path, known)
+    else:
+        table = _text_table(text_file(path, encoding=encoding), known)
+    _, cells = next(table.records())
+    columns = [known.get(fold(cell), trim(cell)) for cell in cells]
+    while columns and not columns[-1]:
+        columns.pop()
+    table = replace(table, columns=tuple(columns))
+    table.check_distinct(known.values())
+    return table
+
+
+def _find_header(lines: Iterable[_Header]) -> _Header | None:
+    """The first line with two known names; else with one; else the first that is not a title."""
+    seen: list[_Header] = []
+    for line in islice(lines, _HEADER_WITHIN):
+        if line.known > 1:
+            return line
+        if line.text.count('"') % 2 and any(earlier.known for earlier in seen):
+            break  # The lines that follow are inside a cell.
+        seen.append(line)
+    widest = 0
+    for line in seen:
+        if line.known and (line.filled > widest or widest == 1):
+            return line
+        widest = max(widest, line.filled)
+    return next((line for line in seen if line.filled > 1), seen[0] if seen else None)
+
+
+def _counted(cells: Sequence[str | None], known: Mapping[str, str]) -> tuple[int, int]:
+    """How many of the cells are names that we know, and how many are filled."""
+    names = [fold(cell) for cell in cells if cell and cell.strip()]
+    return len(known.keys() & names), len(names)
+
+
+def _sheet_table(path: Path, known: Mapping[str, str]) -> Table:
+    """The sheet whose header has most of our names."""
+    sheets, headers = read_sheets(path), {}
+    for name, sheet in sheets.items():
+        lines = (_Header(*_counted(row, known), number) for number, row in enumerate(sheet, 1))
+        if header := _find_header(line for line in lines if line.filled):
+            headers[name] = header
+    if not headers:
+        raise InputError(f"{path}: {_EMPTY}")
+    most = max(header.known for header in headers.values())
+    name, *rivals = (name for name, header in headers.items() if header.known == most)
+    if most and rivals:
+        raise InputError(
+            f"{path}: the sheets {name!r} and {rivals[0]!r} could each be the table. "
+            "Hide or delete all but one, or save each as a file of its own."
+        )
+    line = headers[name].line
+    return Table(
+        path=path,
+        line=line,
+        records=partial(_sheet_records, path, sheets[name], line),
+        notes=(f"{path.name}: only its sheet {name!r} was read.",) if len(headers) > 1 else (),
+    )
+
+
+def _sheet_records(path: Path, sheet: Sheet, first: int) -> _Records:
+    for line, cells in enumerate(sheet[first - 1 :], first):
+        if None in cells:
+            raise InputError(
+                f"{path}, line {line}: cell {cells.index(None) + 1} is a formula with no saved "
+                "result. Open the workbook and save it or, if the cell is text, export it as CSV."
             )
-            try:
-                for cells in reader:
-                    yield line, cells
-                    line = self.line + reader.line_num
-            except csv.Error as error:
-                raise _QuoteError(f"{self.path}, line {line}: {_explain(error)}") from None
+        yield line, cast("list[str]", cells.copy())
+
+
+def _text_table(file: TextFile, known: Mapping[str, str]) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_CHARACTERS))
+    header = _find_header(_split_lines(file, known))
+    if header is None:
+        raise InputError(f"{file.path}: {_EMPTY}")
+    quoted = header.delimiter != "\t" or _follows_quoting_rules(file, header)
+    return Table(
+        path=file.path,
+        delimiter=header.delimiter,
+        line=header.line,
+        records=partial(_text_records, file, header, quoted=quoted),
+        quoted=quoted,
+        notes=file.notes,
+    )
+
+
+def _split_lines(file: TextFile, known: Mapping[str, str]) -> Iterator[_Header]:
+    """Each filled line, under the delimiter that shows most of our names in it."""
+    delimiters = "\t,;|" if ".tsv" in file.path.name.lower() else ",\t;|"
+    with file.open() as stream:
+        lines = ((n, text[:100_000]) for n, text in enumerate(stream, 1) if text.strip(",;\t\n "))
+        splits: list[_Header] = []
+        for number, text in lines:
+            if not splits and (declared := _DECLARED.match(text.strip("\n "))):
+                delimiters = declared[1]
+                continue
+            splits = []
+            for mark in delimiters:
+                cells = next(csv.reader([text], delimiter=mark, skipinitialspace=True))
+                splits.append(_Header(*_counted(cells, known), number, mark, text))
+            yield max(splits, key=lambda split: (split.known, split.filled))
 
 
 class _QuoteError(InputError):
     """The text cannot be split into cells."""
 
 
-class _Candidate(NamedTuple):
-    """One line, split as if it were the header."""
-
-    known: int
-    filled: int
-    line: int
-    delimiter: str
-    spaced: bool
-
-
-def read_table(path: Path, expect: Collection[str]) -> Table:
-    """Find a table's header and delimiter by the column names in ``expect``.
-
-    The names need not all be there: the caller says which of them it cannot do without.
-    """
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_CHARACTERS))
-    known = {fold(name): name for name in expect}
-    header = _find_header(path, known)
-    table = Table(
-        path=path, columns=(), delimiter=header.delimiter, line=header.line, spaced=header.spaced
-    )
-    if table.delimiter == "\t" and not _follows_quoting_rules(table):
-        table = replace(table, quoted=False)
-    _, cells = next(table._records())
-    columns = [known.get(fold(cell), trim(cell)) for cell in cells]
-    while columns and not columns[-1]:
-        columns.pop()
-    for name in known.values():
-        if columns.count(name) > 1:
-            raise InputError(
-                f"{path}, line {table.line}: there are {columns.count(name)} columns named "
-                f"{name!r}. Keep one, and rename or delete the rest."
-            )
-    return replace(table, columns=tuple(columns))
+def _text_records(file: TextFile, header: _Header, *, quoted: bool) -> _Records:
+    first = line = header.line
+    mark = header.delimiter
+    with file.open() as stream:
+        reader = csv.reader(
+            islice(stream, first - 1, None),
+            delimiter=mark,
+            skipinitialspace=0 < header.text.count(mark) == header.text.count(mark + " "),
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            strict=True,
+        )
+        try:
+            for cells in reader:
+                yield line, cells
+                line = first + reader.line_num
+        except csv.Error as error:
+            raise _QuoteError(f"{file.path}, line {line}: {_explain(error)}") from None
 
 
-def _find_header(path: Path, known: Mapping[str, str]) -> _Candidate:
-    """The first line with two known names; else with one; else the first that is not a title."""
-    delimiters = "\t" + _DELIMITERS if ".tsv" in path.name.lower() else _DELIMITERS
-    seen: list[_Candidate] = []
-    with open_text(path) as stream:
-        lines = ((number, text) for number, text in enumerate(stream, 1) if text.strip(",;\t\n "))
-        for number, text in islice(lines, _HEADER_WITHIN):
-            if not seen and (declared := _DECLARED.match(text.strip("\n "))):
-                delimiters = declared[1]
-                continue
-            splits = [_split(text[:100_000], number, mark, known) for mark in delimiters]
-            best = max(splits, key=lambda split: (split.known, split.filled))
-            if best.known > 1:
-                return best
-            if text.count('"') % 2 and any(earlier.known for earlier in seen):
-                break  # The lines that follow are inside a cell.
-            seen.append(best)
-    if not seen:
-        raise InputError(f"{path}: the file is empty. It needs a header, then a row for each item.")
-    widest = 0
-    for candidate in seen:
-        if candidate.known and (candidate.filled > widest or widest == 1):
-            return candidate
-        widest = max(widest, candidate.filled)
-    return next((candidate for candidate in seen if candidate.filled > 1), seen[0])
-
-
-def _split(text: str, line: int, delimiter: str, known: Mapping[str, str]) -> _Candidate:
-    cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-    names = [fold(cell) for cell in cells if cell.strip()]
-    spaced = 0 < text.count(delimiter) == text.count(delimiter + " ")
-    return _Candidate(len(known.keys() & names), len(names), line, delimiter, spaced)
-
-
-def _follows_quoting_rules(table: Table) -> bool:
+def _follows_quoting_rules(file: TextFile, header: _Header) -> bool:
     try:
-        for _ in table._records():
+        for _ in _text_records(file, header, quoted=True):
             pass
     except _QuoteError:
         return False

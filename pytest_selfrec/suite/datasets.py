@@ -30,6 +30,7 @@ def load_dataset(
     system: str | None = None,
     sources: Collection[str] = (),
     conversations: bool = False,
+    encoding: str | None = None,
 ) -> Dataset:
     """Read a dataset. ``columns`` maps our names to the file's.
 
@@ -40,13 +41,13 @@ def load_dataset(
         reader = Columns(columns, sources)
     except InputError as error:
         raise InputError(f"{path}, in its `columns`: {error}") from None
-    records = read_records(path, reader.expected)
+    records, notes = read_records(path, reader.expected, encoding)
     pool = make_samples(str(path), records, reader, conversations=conversations)
     if offset >= len(pool):
         raise InputError(
             f"{path}: offset {offset} skips all of its {plural(len(pool), 'row')}. Lower it."
         )
-    own = _read_sidecar(sidecar_path(path))
+    own, own_notes = _read_sidecar(sidecar_path(path))
     return Dataset(
         name=name or split_name(path)[0],
         samples=pool[offset : None if limit is None else offset + limit],
@@ -54,11 +55,11 @@ def load_dataset(
         prompt=(own.get("prompt") if prompt is None else prompt) or None,
         system=(own.get("system") if system is None else system) or None,
         credit=own.get("source"),
-        notes=tuple(_notes(path, pool)),
+        notes=(*notes, *own_notes, *_surprises(path, pool)),
     )
 
 
-def _notes(path: Path, pool: Sequence[Sample]) -> Iterator[str]:
+def _surprises(path: Path, pool: Sequence[Sample]) -> Iterator[str]:
     """What was read in a way that the file's owner may not expect."""
     first = pool[0]
     if not first.turns and first.input.lstrip().startswith("[{") and '"role"' in first.input:
@@ -79,9 +80,10 @@ def sidecar_path(path: Path) -> Path:
     return path.with_name(f"{split_name(path)[0]}.dataset.yaml")
 
 
-def _read_sidecar(path: Path) -> Mapping[str, str | None]:
+def _read_sidecar(path: Path) -> tuple[Mapping[str, str | None], tuple[str, ...]]:
+    """Its keys, and notes on how it was read."""
     if not path.exists():
-        return {}
+        return {}, ()
     document = load_yaml(path)
     keys = document.data or {}
     if not isinstance(keys, dict):
@@ -93,7 +95,7 @@ def _read_sidecar(path: Path) -> Mapping[str, str | None]:
             )
         if not isinstance(value, str | None):
             raise InputError(f"{document.place([key])}: {key} must be text. Put it in quotes.")
-    return keys
+    return keys, document.notes
 
 
 def write_dataset(

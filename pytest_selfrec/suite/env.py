@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 
 from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.files import encoding_of
 from pytest_selfrec.core.project import PROJECT_FILES
 
 
@@ -20,7 +21,12 @@ def load_env(folder: Path) -> Path | None:
     from dotenv import load_dotenv
 
     try:
-        load_dotenv(stream=io.StringIO(_decode(file.read_bytes()), newline=None), override=False)
+        data = file.read_bytes()
+        if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            # PowerShell's >> appends UTF-16 to a file of any encoding, and keys are ASCII.
+            data = data.replace(b"\0", b"")
+        text = data.decode(encoding_of(data) or "utf-8")
+        load_dotenv(stream=io.StringIO(text, newline=None), override=False)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}. Make it readable, or remove it.") from None
     except UnicodeEncodeError:
@@ -38,16 +44,3 @@ def _within_project(folder: Path) -> list[Path]:
             if any(os.path.exists(candidate / marker) for marker in markers):
                 return folders[: depth + 1]
     return folders[: folders.index(Path.cwd()) + 1] if Path.cwd() in folders else [folder]
-
-
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be")
-    # PowerShell's >> appends UTF-16 to a file of any encoding, and keys are ASCII.
-    data = data.replace(b"\0", b"")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")

@@ -11,7 +11,6 @@ from typing import Any
 
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.extensions import Kind, Plugin, extensions, load_plugin
-from pytest_selfrec.core.files import read_text
 from pytest_selfrec.core.gates import Gate
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Settings
@@ -159,7 +158,7 @@ def _gate(source: Source, index: int, keys: GateKeys) -> Gate:
 
 def _like(judged: Sequence[DatasetKeys], training: Sequence[DatasetKeys]) -> list[DatasetKeys]:
     """Training rows from a judged file are read, and written about, in the same way."""
-    shared = {"columns", "prompt", "system", "conversations"}
+    shared = {"columns", "prompt", "system", "conversations", "encoding"}
     by_path = {os.path.normpath(entry.path): entry for entry in reversed(judged)}
     return [
         entry.model_copy(
@@ -183,7 +182,7 @@ def load_datasets(
     for index, entry in enumerate(entries):
         prompt = entry.prompt
         if prompt and prompt.endswith(_TEMPLATE_SUFFIXES) and not set(prompt) & set("{\n"):
-            prompt = read_text(source.file([*at, index, "prompt"], prompt))
+            prompt = source.read([*at, index, "prompt"], prompt)
         dataset = load_dataset(
             source.file([*at, index, "path"], entry.path),
             name=entry.name,
@@ -193,6 +192,7 @@ def load_datasets(
             prompt=prompt,
             system=entry.system,
             sources=models,
+            encoding=entry.encoding,
             conversations=bool(entry.conversations),
         )
         if datasets.setdefault(dataset.name, dataset) is not dataset:

@@ -1,4 +1,4 @@
-"""The rows of a JSONL, JSON, CSV, TSV or Parquet file, each as a mapping with its place."""
+"""The rows of a JSONL, JSON, CSV, TSV, Excel or Parquet file, each as a mapping with its place."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.core.files import check_file, read_text, write_atomically
+from pytest_selfrec.core.files import TextFile, check_file, text_file, too_large, write_atomically
 from pytest_selfrec.core.limits import MAX_FILE_BYTES
-from pytest_selfrec.core.tables import fold, read_table
-from pytest_selfrec.core.text import SURROGATE, one_line
+from pytest_selfrec.core.tables import read_table
+from pytest_selfrec.core.text import SURROGATE, fold, one_line
+from pytest_selfrec.core.workbooks import WORKBOOKS
 
 Record = tuple[str, dict[str, Any]]
 """A row's place in its file, such as ``line 7``, and its values by column."""
@@ -27,19 +28,30 @@ def split_name(path: Path) -> tuple[str, str]:
     return bare.stem, bare.suffix.lower()
 
 
-def read_records(path: Path, expect: Collection[str]) -> Iterator[Record]:
-    """Read a file by its suffix. ``expect`` names the columns by which rows are recognised."""
+def read_records(
+    path: Path, expect: Collection[str], encoding: str | None = None
+) -> tuple[Iterator[Record], tuple[str, ...]]:
+    """A file's rows, read by its suffix, and notes on how.
+
+    ``expect`` names the columns by which rows are recognised.
+    """
     check_file(path)
     suffix = split_name(path)[1]
+    if encoding and suffix in (".parquet", *WORKBOOKS):
+        raise InputError(f"{path}: only a text file has an `encoding`. Remove the key.")
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return _json_records(path, {fold(name) for name in expect})
-    if suffix in (".csv", ".tsv", ".tab", ".txt"):
-        return _table_records(path, expect)
+        file = text_file(path, encoding=encoding)
+        return _json_records(file, {fold(name) for name in expect}), file.notes
+    if suffix in (".csv", ".tsv", ".tab", ".txt", *WORKBOOKS):
+        table = read_table(path, expect, encoding=encoding)
+        table.check_distinct(table.columns)
+        rows = ((n, zip(table.columns, cells, strict=True)) for n, cells in table.rows())
+        return ((f"line {line}", dict(row)) for line, row in rows), table.notes
     if suffix == ".parquet":
-        return _parquet_records(path)
+        return _parquet_records(path), ()
     raise InputError(
-        f"{path}: a dataset's name must end in .jsonl, .json, .csv, .tsv or .parquet. "
-        "Rename the file or, if it is a spreadsheet, save it as CSV UTF-8."
+        f"{path}: a dataset's name must end in .jsonl, .json, .csv, .tsv, .xlsx or .parquet. "
+        "Rename the file, or save it in one of these forms."
     )
 
 
@@ -64,9 +76,9 @@ def write_records(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
             stream.writelines(line + "\n" for line in lines)
 
 
-def json_values(path: Path) -> Iterator[tuple[int, Any]]:
+def json_values(file: TextFile) -> Iterator[tuple[int, Any]]:
     """Each JSON value in a file, with its first line, however they are spread over lines."""
-    text = read_text(path)
+    path, text = file.path, file.read()
     decode = json.JSONDecoder(object_pairs_hook=_unique_keys).raw_decode
     line, start, end = 1, 0, 0
     while (gap := _BETWEEN_VALUES.match(text, end)) and gap.end() < len(text):
@@ -116,8 +128,8 @@ def _json_error(path: Path, began: int, error: json.JSONDecodeError) -> InputErr
     )
 
 
-def _json_records(path: Path, known: set[str]) -> Iterator[Record]:
-    values = list(json_values(path))
+def _json_records(file: TextFile, known: set[str]) -> Iterator[Record]:
+    path, values = file.path, list(json_values(file))
     if len(values) == 1:
         line, value = values[0]
         rows = _rows_within(value, known) if split_name(path)[1] == ".json" else None
@@ -164,18 +176,6 @@ def _keyed(key: str, part: Any) -> Any:
     return {"id": key, "input": part} if isinstance(part, str) else part
 
 
-def _table_records(path: Path, expect: Collection[str]) -> Iterator[Record]:
-    table = read_table(path, expect)
-    for name, count in Counter(table.columns).items():
-        if name and count > 1:
-            raise InputError(
-                f"{path}, line {table.line}: there are {count} columns named {name!r}. "
-                "Keep one, and rename or delete the rest."
-            )
-    for line, cells in table.rows():
-        yield f"line {line}", dict(zip(table.columns, cells, strict=True))
-
-
 def _parquet_records(path: Path) -> Iterator[Record]:
     import pyarrow
     import pyarrow.parquet
@@ -186,10 +186,7 @@ def _parquet_records(path: Path) -> Iterator[Record]:
             for batch in file.iter_batches(batch_size=64):
                 size += batch.nbytes
                 if size > MAX_FILE_BYTES:
-                    raise InputError(
-                        f"{path}: the content is over the limit of {MAX_FILE_BYTES / 1e6:,.0f} MB. "
-                        "Split the file."
-                    )
+                    raise too_large(path)
                 for row in batch.to_pylist(maps_as_pydicts="strict"):
                     number += 1
                     yield f"row {number}", row

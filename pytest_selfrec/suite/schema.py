@@ -69,6 +69,14 @@ def _url(value: str) -> str:
     return value
 
 
+def _encoding(value: str) -> str:
+    try:
+        "a".encode(value)
+    except (LookupError, ValueError):
+        raise ValueError(f"unknown encoding {value!r}. Write a name such as cp1251") from None
+    return value
+
+
 def _whole(value: Any) -> Any:
     """Read ``1,024`` and ``1e3`` as people mean them."""
     if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", value):
@@ -99,6 +107,7 @@ class _DatasetKeys(Keys):
     limit: Count | None = None
     prompt: str | None = None
     system: str | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     conversations: bool | None = None
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from pytest_selfrec.core.errors import InputError, suggest
+from pytest_selfrec.core.files import text_file
 from pytest_selfrec.suite.yamlfile import load_yaml
 
 M = TypeVar("M", bound=BaseModel)
@@ -28,7 +29,7 @@ class Source:
     ) -> None:
         self._document = load_yaml(file) if file else None
         self._keys = dict(keys or {})
-        self.notes: list[str] = []
+        self.notes = list(self._document.notes if self._document else ())
         path = file or origin
         assert path is not None
         self.path = path
@@ -41,6 +42,7 @@ class Source:
         self.data: dict[str, Any] = {**written, **_as_text(self._keys)}
 
     def error(self, keys: KeyPath, message: str) -> InputError:
+        """An error that opens with the file, line and dotted name of ``keys``."""
         keys = self._as_written(keys)
         if self._in_marker(keys):
             place = f"{self._origin}, in the selfrec marker"
@@ -76,13 +78,19 @@ class Source:
         return Path(os.path.abspath(path))
 
     def file(self, keys: KeyPath, written: str) -> Path:
-        """As ``resolve``, for a file that must exist."""
+        """The path of a file named at ``keys``, which must exist."""
         path = self.resolve(keys, written)
         if os.path.isfile(path):
             return path
         beside = sorted(os.listdir(path.parent)) if os.path.isdir(path.parent) else []
         hint = suggest(path.name, beside)
         raise self.error(keys, f"there is no file {path}. Paths are relative to the suite. {hint}")
+
+    def read(self, keys: KeyPath, written: str) -> str:
+        """The text of a file named at ``keys``. An encoding other than UTF-8 joins ``notes``."""
+        file = text_file(self.file(keys, written))
+        self.notes += file.notes
+        return file.read()
 
     def _in_marker(self, keys: KeyPath) -> bool:
         return self._document is None or bool(keys and keys[0] in self._keys)

@@ -1,28 +1,28 @@
 """YAML files read as they were typed, with the line of every key.
 
-PyYAML parses; the tree is built here from its events. That keeps ``no`` and ``007`` as text,
-and stops at a limit before deep nesting or aliases have cost anything.
+PyYAML builds the tree. Scalars such as ``no`` and ``007`` stay text, a repeated key is refused,
+and deep nesting or aliases stop at a limit before they have cost anything.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.core.files import read_text
+from pytest_selfrec.core.files import text_file
 from pytest_selfrec.core.limits import MAX_YAML_ALIASED, MAX_YAML_BYTES, MAX_YAML_DEPTH
-from pytest_selfrec.core.tables import trim
-from pytest_selfrec.core.text import one_line
-from pytest_selfrec.suite.yamlhints import QUOTE_IT, TOO_DEEP, explain
+from pytest_selfrec.core.text import one_line, trim
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TOO_DEEP = f"the nesting is over the limit of {MAX_YAML_DEPTH} levels. Flatten it."
+_QUOTE_IT = "Put the whole value in straight single quotes."
 _STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _CORE_TYPES: tuple[tuple[str, Callable[[str], object]], ...] = (
@@ -39,24 +39,26 @@ _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff
 _CURLY = {"“": "”“", "”": "”", "„": "“”", "‘": "’‘", "’": "’"}
 # After several words, this is more likely the rest of a prompt than a comment on it.
 _NOT_A_COMMENT = re.compile(r"\s+#(\d|.*\{\{)")
-
-
-@dataclass(frozen=True, slots=True)
-class _Node:
-    value: str | list[_Node] | dict[str, _Node]
-    line: int
-    """Where it begins; in a mapping, where its key does."""
-    plain: bool = False
-    """Whether it is a scalar without quotes."""
-    size: int = 1
-    height: int = 0
+_QUOTED = re.compile(r"""(?<=[\s\[{,])(?:"[^"]*"|'[^']*')(?=\s*(?:[,\]}#]|$))""")
+_HINTS = (
+    (r"^ *\t|^ *-\t", "Indent with spaces: YAML forbids tabs there."),
+    (r"^(<{7}|={7}|>{7})", "Resolve the merge conflict."),
+    (r"^```", "Delete the ``` lines."),
+    (r"^\s*[–—•]", "Begin each item of a list with a plain hyphen."),
+    (r"[“”‘]", "Replace the curly quotes with straight ones."),
+    (r"^[\s-]*[\w.-]+:[^\s:/]", "Put a space after the colon."),
+    (r"^\s*[\w.-]+\s*=", "Write `key: value`, not `key = value`."),
+    (r"\bset: ", "Write set:NAME without a space."),
+    (r"\{\{|^[^\[{]*: .*:( |$)|: [@`%*]|: [\"'].*[\"'].", _QUOTE_IT),
+)
 
 
 class Document:
     """The content of a YAML file."""
 
-    def __init__(self, path: Path, root: _Node) -> None:
+    def __init__(self, path: Path, root: Node, notes: tuple[str, ...]) -> None:
         self.path = path
+        self.notes = notes
         self._root = root
 
     @cached_property
@@ -66,38 +68,40 @@ class Document:
 
     def place(self, keys: Sequence[str | int]) -> str:
         """``FILE, line N``, for the deepest of these keys that exists."""
-        return f"{self.path}, line {self._descend(keys)[0].line}"
+        return f"{self.path}, line {self._descend(keys)[1]}"
 
     def typed(self, keys: Sequence[str | int]) -> Any:
         """What lies under these keys, with YAML 1.2's numbers and booleans; else ``None``."""
-        node, found = self._descend(keys)
-        return _convert(node, _core_type) if found else None
+        node, _ = self._descend(keys)
+        return _convert(node, _core_type) if node else None
 
-    def _descend(self, keys: Sequence[str | int]) -> tuple[_Node, bool]:
-        node = self._root
+    def _descend(self, keys: Sequence[str | int]) -> tuple[Node | None, int]:
+        """The node under these keys, and the line of the deepest that exists."""
+        node, line = self._root, _line(self._root)
         for key in keys:
-            held = node.value
-            if isinstance(held, dict) and str(key) in held:
-                node = held[str(key)]
-            elif isinstance(held, list) and isinstance(key, int) and 0 <= key < len(held):
-                node = held[key]
+            if isinstance(node, MappingNode) and str(key) in (pairs := _pairs(node)):
+                name, node = pairs[str(key)]
+            elif isinstance(node, SequenceNode) and key in range(len(node.value)):
+                name = node = node.value[key]
             else:
-                return node, False
-        return node, True
+                return None, line
+            line = _line(name)
+        return node, line
 
 
 def load_yaml(path: Path) -> Document:
     """Read a file that holds one YAML document. An empty file's ``data`` is ``None``."""
-    text = read_text(path, max_bytes=MAX_YAML_BYTES)
+    file = text_file(path, max_bytes=MAX_YAML_BYTES)
+    text = file.read()
     if control := _CONTROL.search(text):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(f"{path}, line {line}: delete the control character {control[0]!r}.")
     if _ODD_SPACE.search(text):
         text = _SYNTAX.sub(lambda found: _ODD_SPACE.sub(" ", found[0]), text)
     try:
-        return Document(path, _Builder(path, text).root())
+        return Document(path, _Loader(path, text).root(), file.notes)
     except yaml.MarkedYAMLError as error:
-        line, message = explain(error, text.split("\n"))
+        line, message = _explain(error, text.split("\n"))
         raise InputError(f"{path}, line {line}: {message}") from None
 
 
@@ -125,139 +129,174 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 _Dumper.add_representer(list, _Dumper.represent_items)
 
 
-class _Builder:
+class _Loader(yaml.composer.Composer, yaml.resolver.BaseResolver):
+    """PyYAML's composer, with our limits and our checks for typing mistakes.
+
+    libyaml only parses, since its own composer recurses without a limit.
+    """
+
     def __init__(self, path: Path, text: str) -> None:
+        yaml.composer.Composer.__init__(self)
+        yaml.resolver.BaseResolver.__init__(self)
+        parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text)
+        self.check_event, self.get_event = parser.check_event, parser.get_event
+        self.peek_event = parser.peek_event
         self._path = path
         self._lines = re.split("[\n\x85\u2028\u2029]", text)
-        self._events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
-        self._anchors: dict[str, _Node] = {}
-        self._aliased = 0
+        self._depth = self._aliased = 0
+        self._extents: dict[Node, tuple[int, int]] = {}
+        """The size and the height of each complete node."""
 
-    def root(self) -> _Node:
+    def root(self) -> Node:
         root = None
-        for event in self._events:
-            if not isinstance(event, yaml.DocumentStartEvent):
-                continue
-            node = self._node(next(self._events), 1)
-            if node.plain and not node.value:
-                continue
-            if root:
-                raise self._error(
-                    _line(event), "a second document begins here. Delete the ---, or use two files."
-                )
-            root = node
-        return root or _Node("", 1, plain=True)
+        while self.check_node():
+            start, node = self.peek_event(), self.compose_document()
+            if node and (node.value != "" or not _is_plain(node)):
+                if root:
+                    message = "a second document begins here. Delete the ---, or use two files."
+                    raise self._error(start, message)
+                root = node
+        return root or ScalarNode("", "", yaml.Mark("", 0, 0, 0, None, 0))
 
-    def _error(self, line: int, message: str) -> InputError:
-        return InputError(f"{self._path}, line {line}: {message}")
-
-    def _node(self, event: Any, depth: int) -> _Node:
-        line = _line(event)
+    def compose_node(self, parent: Node | None, index: Any) -> Node:
+        event = self.peek_event()
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor or "", line, depth)
+            self._check_alias(event)
+            return self.anchors[self.get_event().anchor]
         if event.tag and not _STANDARD_TAG.fullmatch(event.tag):
             tag = event.tag.replace("tag:yaml.org,2002:", "!!")
-            raise self._error(
-                line, f"the tag {tag} is not supported. Delete it, or quote the text."
-            )
-        if isinstance(event, yaml.ScalarEvent):
-            node = self._scalar(event, line)
-        else:
-            self._check_depth(depth, line)
-            children = list(self._children(depth + 1))
-            node = _Node(
-                children if isinstance(event, yaml.SequenceStartEvent) else self._pair(children),
-                line,
-                size=1 + sum(child.size for child in children),
-                height=1 + max((child.height for child in children), default=0),
-            )
-        if event.anchor:
-            self._anchors[event.anchor] = node
+            message = f"the tag {tag} is not supported. Delete it, or quote the text."
+            raise self._error(event, message)
+        if self._depth >= MAX_YAML_DEPTH and not isinstance(event, yaml.ScalarEvent):
+            raise self._error(event, _TOO_DEEP)
+        self.anchors.pop(event.anchor, None)  # YAML lets a name be used again. PyYAML does not.
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        assert node is not None
+        if isinstance(node, ScalarNode):
+            self._mend(node, event.tag or "")
+            self._extents[node] = 1 + len(node.value) // 100, 0
+            return node
+        children = node.value if isinstance(node, SequenceNode) else chain(*node.value)
+        sizes, heights = zip((0, 0), *map(self._extents.__getitem__, children), strict=True)
+        self._extents[node] = 1 + sum(sizes), 1 + max(heights)
+        if isinstance(node, MappingNode):
+            self._check_keys(node)
         return node
 
-    def _children(self, depth: int) -> Iterator[_Node]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield self._node(event, depth)
+    def _error(self, at: Any, message: str) -> InputError:
+        return InputError(f"{self._path}, line {_line(at)}: {message}")
 
-    def _check_depth(self, depth: int, line: int) -> None:
-        if depth > MAX_YAML_DEPTH:
-            raise self._error(line, TOO_DEEP)
-
-    def _alias(self, name: str, line: int, depth: int) -> _Node:
-        if name not in self._anchors:
-            raise self._error(
-                line, f"*{name} names no complete &{name} above it. If it is text, quote it."
-            )
-        node = self._anchors[name]
-        self._check_depth(depth + node.height - 1, line)
-        self._aliased += node.size
+    def _check_alias(self, event: Any) -> None:
+        name = event.anchor
+        if self.anchors.get(name) not in self._extents:
+            message = f"*{name} names no complete &{name} above it. If it is text, quote it."
+            raise self._error(event, message)
+        size, height = self._extents[self.anchors[name]]
+        self._aliased += size
+        if self._depth + height > MAX_YAML_DEPTH:
+            raise self._error(event, _TOO_DEEP)
         if self._aliased > MAX_YAML_ALIASED:
-            raise self._error(
-                line,
-                f"the aliases expand past the limit of {MAX_YAML_ALIASED:,} values. Use fewer.",
-            )
-        return replace(node, line=line)
+            limit = f"{MAX_YAML_ALIASED:,} values"
+            raise self._error(event, f"the aliases expand past the limit of {limit}. Use fewer.")
 
-    def _scalar(self, event: Any, line: int) -> _Node:
-        text = event.value
-        plain = not event.style and not (event.tag or "").endswith(("str", "!"))
-        end = event.end_mark
-        if plain and " " in text and _NOT_A_COMMENT.match(self._lines[end.line], end.column):
-            raise self._error(end.line + 1, f"the # would cut this text short. {QUOTE_IT}")
-        if plain and not text.isascii():
-            text = text.strip("\ufeff\u200b\u2060").strip()
-            if closers := _CURLY.get(text[:1]):
-                closes = [at for at, char in enumerate(text) if at and char in closers]
-                if not closes or "\\" in text:
-                    raise self._error(line, "replace the curly quotes with straight ones.")
-                if closes == [len(text) - 1]:
-                    text, plain = text[1:-1], False
-        return _Node(text, line, plain, size=1 + len(text) // 100)
+    def _mend(self, node: Any, tag: str) -> None:
+        """Read a word processor's quotes as quotes, and refuse a text that ``#`` has cut."""
+        if tag.endswith(("str", "!")):
+            node.style = "'"
+        if not _is_plain(node):
+            return
+        end = node.end_mark
+        if " " in node.value and _NOT_A_COMMENT.match(self._lines[end.line], end.column):
+            message = f"the # would cut this text short. {_QUOTE_IT}"
+            raise InputError(f"{self._path}, line {end.line + 1}: {message}")
+        text = node.value = node.value.strip("\ufeff\u200b\u2060").strip()
+        if closers := _CURLY.get(text[:1]):
+            closes = [at for at, char in enumerate(text) if at and char in closers]
+            if not closes or "\\" in text:
+                raise self._error(node, "replace the curly quotes with straight ones.")
+            if closes == [len(text) - 1]:
+                node.value, node.style = text[1:-1], "'"
 
-    def _pair(self, children: list[_Node]) -> dict[str, _Node]:
-        own: dict[str, _Node] = {}
-        merged: dict[str, _Node] = {}
+    def _check_keys(self, node: MappingNode) -> None:
+        lines: dict[str, int] = {}
         before = 0
-        for key, value in zip(children[::2], children[1::2], strict=True):
-            if not isinstance(key.value, str):
-                raise self._error(
-                    key.line, f"text that begins with {{ or [ is read as a structure. {QUOTE_IT}"
-                )
-            name = trim(key.value) if key.plain else key.value
-            if key.plain and name.isdigit() and value.value == "" and key.line == before:
-                raise self._error(
-                    key.line,
-                    f"the comma before {name} splits a number. Write it as 0.5 or as 1000.",
-                )
-            if name == "<<" and key.plain:
-                for source in value.value if isinstance(value.value, list) else [value]:
-                    if not isinstance(source.value, dict):
-                        raise self._error(key.line, "<< takes a mapping, such as `<<: *defaults`.")
-                    merged = source.value | merged
-            elif name in own:
-                raise self._error(
-                    key.line,
-                    f"the key {one_line(name, 60)!r} is also on line {own[name].line}. Keep one.",
-                )
-            else:
-                own[name] = replace(value, line=key.line)
-            before = value.line
-        return merged | own
+        for key, value in node.value:
+            if not isinstance(key, ScalarNode):
+                message = f"text that begins with {{ or [ is read as a structure. {_QUOTE_IT}"
+                raise self._error(key, message)
+            name = _name(key)
+            if _is_plain(key) and name.isdigit() and value.value == "" and _line(key) == before:
+                message = f"the comma before {name} splits a number. Write it as 0.5 or as 1000."
+                raise self._error(key, message)
+            if name == "<<" and _is_plain(key):
+                if not all(isinstance(source, MappingNode) for source in _merged(value)):
+                    raise self._error(key, "<< takes a mapping, such as `<<: *defaults`.")
+            elif name in lines:
+                message = f"the key {one_line(name, 60)!r} is also on line {lines[name]}. Keep one."
+                raise self._error(key, message)
+            lines[name], before = _line(key), _line(value)
 
 
-def _line(event: Any) -> int:
-    return int(event.start_mark.line) + 1
+def _line(at: Any) -> int:
+    return int(at.start_mark.line) + 1
 
 
-def _convert(node: _Node, scalar: Callable[[str], object]) -> Any:
-    if isinstance(node.value, dict):
-        return {key: _convert(child, scalar) for key, child in node.value.items()}
-    if isinstance(node.value, list):
+def _is_plain(node: Node) -> bool:
+    return isinstance(node, ScalarNode) and not node.style
+
+
+def _name(key: Node) -> str:
+    return trim(key.value) if _is_plain(key) else str(key.value)
+
+
+def _merged(value: Node) -> list[Node]:
+    return value.value if isinstance(value, SequenceNode) else [value]
+
+
+def _pairs(node: Node) -> dict[str, tuple[Node, Node]]:
+    """A mapping's keys and values by name. Its own win over merged ones, and those in order."""
+    own, merged = {}, dict[str, tuple[Node, Node]]()
+    for key, value in node.value:
+        if key.value == "<<" and _is_plain(key):
+            for source in _merged(value):
+                merged = _pairs(source) | merged
+        else:
+            own[_name(key)] = key, value
+    return merged | own
+
+
+def _convert(node: Node, scalar: Callable[[str], object]) -> Any:
+    if isinstance(node, MappingNode):
+        return {name: _convert(value, scalar) for name, (_, value) in _pairs(node).items()}
+    if isinstance(node, SequenceNode):
         return [_convert(child, scalar) for child in node.value]
-    if not node.plain:
+    if not _is_plain(node):
         return node.value
     return None if node.value in _NULLS else scalar(node.value)
 
 
 def _core_type(text: str) -> object:
     return next((make(text) for form, make in _CORE_TYPES if re.fullmatch(form, text)), text)
+
+
+def _explain(error: yaml.MarkedYAMLError, lines: Sequence[str]) -> tuple[int, str]:
+    """The line to change, from 1, and how. The parser often stops after the mistake."""
+    at = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+    problem = error.problem or ""
+    if "nesting depth" in problem:  # libyaml looks ahead, and meets its own limit before ours.
+        return at + 1, _TOO_DEEP
+    said = f"this is not valid YAML ({problem})."
+    if "escape" in problem or "hex" in problem:
+        return at + 1, f"{said} Write / in a path, or use single quotes, in which \\ is plain."
+    before = max(at - 1, 0)
+    began = min(error.context_mark.line, at) if error.context_mark else before
+    opened = any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
+    for pattern, hint in _HINTS:
+        for index in (began, at) if opened else (at, before):
+            if re.search(pattern, _QUOTED.sub("x", lines[index][:500])):
+                return index + 1, f"{said} {hint}"
+    if opened:
+        return began + 1, f"{said} Check the colon, commas, brackets and quotes that begin here."
+    return at + 1, f"{said} Check the indentation of this line and the one above it."

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.core.files import read_text, write_atomically
+from pytest_selfrec.core.files import read_text, text_file, write_atomically
 
 TEXT = "id: café “naïve” – €5 «\xa0été\xa0»\nnext\n"
 
@@ -27,6 +27,27 @@ def test_every_way_of_saving_gives_the_same_text(file, encoding, ending, packed)
     assert read_text(file) == TEXT
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "cp1252"])
+def test_symbols_are_not_taken_for_another_encoding(file, encoding):
+    text = 'a: "é{{}}[]<>§§±÷\x1b "'
+    file.write_bytes(text.encode(encoding))
+    assert read_text(file) == text
+
+
+def test_any_encoding_but_utf8_is_named(file):
+    file.write_bytes(TEXT.encode("utf-8-sig"))
+    assert text_file(file).notes == ()
+    file.write_bytes(TEXT.encode("cp1252"))
+    assert "notes.txt was read as cp1252" in text_file(file).notes[0]
+
+
+def test_a_given_encoding_is_used_or_refused(file):
+    file.write_bytes("a\nПривет".encode("cp1251"))
+    assert text_file(file, encoding="Windows-1251").read() == "a\nПривет"
+    with pytest.raises(InputError, match="line 2: this is not utf-8 text"):
+        text_file(file, encoding="utf-8")
+
+
 def test_a_character_may_span_two_chunks(file):
     text = "x" * (2**20 - 1) + "€é"
     file.write_bytes(text.encode())
@@ -40,8 +61,8 @@ def test_a_character_may_span_two_chunks(file):
         ("a\nПривет, мир".encode("cp1251"), "line 2: .*another encoding"),
         ("これは日本語です".encode("shift_jis"), "another encoding"),
         ("the café isn’t open".encode("mac_roman"), "another encoding"),
-        (codecs.BOM_UTF8 + b"a\n\xe9", "line 2: this is not valid UTF-8"),
-        ("abc".encode("utf-16")[:-1], "not valid UTF-16"),
+        (codecs.BOM_UTF8 + b"a\n\xe9", "line 2: this is not UTF-8"),
+        ("abc".encode("utf-16")[:-1], "is damaged"),
         (b"PK\x03\x04rest", "a spreadsheet"),
         (b"\x89PNG\r\n\x1a\n\0\0", "not text"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),

@@ -1,6 +1,7 @@
 import gzip
 import json
 
+import pandas
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.samples import Sample
 from pytest_selfrec.suite.datasets import load_dataset, write_dataset
+from pytest_selfrec.suite.loading import Overrides, load_suite
+from pytest_selfrec.suite.source import Source
 
 BRACES = "Keep {x}, {{ y }} and {% z %}.\n  Indented é"
 ROWS = [
@@ -61,6 +64,32 @@ def test_every_form_gives_the_same_samples(load, name):
 def test_parquet_gives_the_same_samples(tmp_path):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), tmp_path / "rows.parquet")
     assert load_dataset(tmp_path / "rows.parquet").samples == SAMPLES
+
+
+def test_a_workbook_gives_the_same_samples(tmp_path):
+    pandas.json_normalize(ROWS).to_excel(tmp_path / "rows.xlsx")
+    assert load_dataset(tmp_path / "rows.xlsx").samples == SAMPLES
+    with pytest.raises(InputError, match="only a text file has an `encoding`"):
+        load_dataset(tmp_path / "rows.xlsx", encoding="cp1252")
+
+
+def test_a_suite_names_each_encoding_that_it_used(tmp_path):
+    def load(encoding):
+        keys = f"dataset: {{path: a.csv, encoding: {encoding}, prompt: p.txt}}\nevaluators: gpt-4o"
+        (tmp_path / "a.yaml").write_text(keys, "utf-16")
+        return load_suite(Source(tmp_path / "a.yaml"), "a", Overrides())
+
+    (tmp_path / "a.csv").write_text("input\nПривет", "cp1251")
+    (tmp_path / "p.txt").write_text("Résumé: {{ input }}", "cp1252")
+    suite = load("cp1251")
+    assert suite.datasets[0].samples[0].input == "Привет"
+    assert [note.partition(". ")[0] for note in suite.notes] == [
+        "a.yaml was read as utf-16",
+        "p.txt was read as cp1252",
+        "a.csv was read as cp1251",
+    ]
+    with pytest.raises(InputError, match=r"line 1: dataset\.encoding: unknown encoding 'hex'"):
+        load("hex")
 
 
 def test_columns_are_mapped_and_the_rest_are_extra(load):
@@ -137,7 +166,7 @@ def test_offset_and_limit_select_from_the_whole_pool(load):
         ("a.json", "[" * 100_000, "too deep"),
         ("a.json", "", "no rows"),
         ("a.parquet", "id,input\n", "not a readable Parquet file"),
-        ("a.xlsx", b"PK\x03\x04", "save it as CSV"),
+        ("a.xlsx", b"PK\x03\x04", "not a readable workbook"),
     ],
     ids=lambda value: value[:25],
 )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.files import text_file
 from pytest_selfrec.core.samples import Sample
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.importers.framework.names import Author
@@ -116,7 +117,7 @@ def read_subset(inputs: Path) -> Subset:
 
 
 def _by_id(path: Path) -> dict[str, Any]:
-    values = [value for _, value in json_values(path)]
+    values = [value for _, value in json_values(text_file(path))]
     if len(values) != 1 or not isinstance(values[0], dict):
         raise InputError(f'{path}: expected one object of the form {{"ID": "text"}}. Correct it.')
     return values[0]
