@@ -21,11 +21,10 @@ from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import check_folder
 from pytest_selfrec.core.project import has_pytest_config
 from pytest_selfrec.core.text import one_line, plural, visible
-from pytest_selfrec.importers.framework.configs import Config
+from pytest_selfrec.importers.framework.configs import Config, SuiteDraft, Swaps
 from pytest_selfrec.importers.framework.finding import find
 from pytest_selfrec.importers.framework.inputs import Subset, read_subset
 from pytest_selfrec.importers.framework.results import COLUMNS, Experiment, Log, read_log
-from pytest_selfrec.importers.framework.suites import SuiteDraft, Swaps
 from pytest_selfrec.report.writer import VERDICTS, VerdictWriter
 from pytest_selfrec.suite.yamlfile import dump_yaml
 
@@ -62,6 +61,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 class _Import:
+    """One import, drafted in a scratch folder and then moved into place."""
+
     def __init__(self, scratch: Path, out: Path, named: Sequence[Path]) -> None:
         self._scratch, self._out, self._named = scratch, out, named
         self._lines: list[str] = []
@@ -144,7 +145,7 @@ class _Import:
         return 1 if self._skipped else 0
 
     def _each(self, files: Iterable[F], read: Callable[[F], T]) -> list[T]:
-        """One bad file in a large tree is reported, and does not hold up the others."""
+        """Read each file. A bad one is reported, and does not hold up the others."""
         done = []
         for file in files:
             try:

@@ -112,9 +112,9 @@ def encoding_of(data: bytes) -> str | None:
     # Prompts full of symbols look like noise to the library, so none is too noisy.
     matches = from_bytes(data, cp_isolation=names, threshold=math.inf, preemptive_behaviour=False)
     for match in sorted(matches, key=lambda match: match.encoding != "utf_8"):
-        # Any bytes decode as UTF-16, but each of our formats opens with Latin characters.
+        # Any bytes decode as UTF-16, but each of our formats opens with a Latin character.
         text = str(match)
-        if "\0" not in text and (match.encoding not in _UNMARKED or max(text[:2]) <= "\xff"):
+        if "\0" not in text and (match.encoding not in _UNMARKED or text[:1] <= "\xff"):
             return "utf-8-sig" if match.encoding == "utf_8" else codecs.lookup(match.encoding).name
     return None
 

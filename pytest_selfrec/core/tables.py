@@ -14,7 +14,7 @@ from typing import NamedTuple, cast
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import TextFile, text_file
 from pytest_selfrec.core.limits import MAX_TEXT_CHARACTERS
-from pytest_selfrec.core.text import fold as fold
+from pytest_selfrec.core.text import fold
 from pytest_selfrec.core.text import trim as trim
 from pytest_selfrec.core.workbooks import WORKBOOKS, Sheet, read_sheets
 

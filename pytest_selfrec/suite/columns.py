@@ -31,7 +31,7 @@ _ROLES: dict[str, Role] = {
 
 
 class Columns:
-    """Reads the rows of one file. Its errors lack the place, which the caller puts first."""
+    """Gives one file's cells our names. Its errors lack the place, which the caller puts first."""
 
     def __init__(self, mapping: Mapping[str, str], sources: Collection[str] = ()) -> None:
         self._sources = {fold(name): name for name in sources} | {n: n for n in sources}
@@ -220,7 +220,7 @@ def _by_source(name: str, value: Any) -> Mapping[str, Any]:
 
 
 def _listed(value: Any) -> Any:
-    """A table holds a list of strings as JSON in one cell."""
+    """The list of strings that a table's cell holds as JSON; else the value as it is."""
     if isinstance(value, str) and value.lstrip().startswith('["'):
         with suppress(ValueError, RecursionError):
             return json.loads(value)

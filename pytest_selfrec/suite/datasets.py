@@ -10,7 +10,7 @@ from typing import Any
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.samples import Dataset, Sample
-from pytest_selfrec.core.text import plural
+from pytest_selfrec.core.text import fold, plural
 from pytest_selfrec.suite.columns import Columns
 from pytest_selfrec.suite.records import read_records, split_name, write_records
 from pytest_selfrec.suite.samples import make_samples
@@ -67,6 +67,13 @@ def _surprises(path: Path, pool: Sequence[Sample]) -> Iterator[str]:
             f"{path.name}: inputs that look like conversations are sent as the JSON text that "
             "they are. To read them as turns, give the dataset `conversations: true`."
         )
+    authors = dict.fromkeys(name for sample in pool for name in sample.rows)
+    spellings: dict[str, str] = {}
+    for name in authors:
+        if (other := spellings.setdefault(fold(name), name)) != name:
+            yield f"{path.name}: {other!r} and {name!r} count as two authors. Respell one if not."
+    if blank := sum(name not in sample.outputs for sample in pool for name in sample.rows):
+        yield f"{path.name}: the output is blank in {plural(blank, 'row')}, which gives no text."
     single = all(len(sample.rows) == 1 for sample in pool)
     if single and len({sample.input for sample in pool}) < len(pool):
         yield (

@@ -157,7 +157,7 @@ def _gate(source: Source, index: int, keys: GateKeys) -> Gate:
 
 
 def _like(judged: Sequence[DatasetKeys], training: Sequence[DatasetKeys]) -> list[DatasetKeys]:
-    """Training rows from a judged file are read, and written about, in the same way."""
+    """The training entries, each with the defaults of a judged entry for the same file."""
     shared = {"columns", "prompt", "system", "conversations", "encoding"}
     by_path = {os.path.normpath(entry.path): entry for entry in reversed(judged)}
     return [

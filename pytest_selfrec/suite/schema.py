@@ -139,7 +139,7 @@ class TuningKeys(Keys):
 
 
 class ModelKeys(Keys):
-    """A key that is left out keeps the value of the registry's entry, or of the base."""
+    """A model's entry. A key left out keeps the value that the registry, or the base, has."""
 
     provider: str | None = None
     model: str | None = None

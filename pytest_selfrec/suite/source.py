@@ -45,7 +45,8 @@ class Source:
         """An error that opens with the file, line and dotted name of ``keys``."""
         keys = self._as_written(keys)
         if self._in_marker(keys):
-            place = f"{self._origin}, in the selfrec marker"
+            given = self._origin.name == "<dict>"  # As ``run`` names a suite with no file.
+            place = "the suite's keys" if given else f"{self._origin}, in the selfrec marker"
         else:
             assert self._document is not None
             place = self._document.place(keys)
@@ -61,7 +62,7 @@ class Source:
             raise InputError("\n".join(map(str, faults))) from None
 
     def typed(self, keys: KeyPath) -> Any:
-        """A subtree whose numbers and booleans are not text."""
+        """What lies under ``keys``, with numbers and booleans in place of their text."""
         if self._document and not self._in_marker(keys):
             return self._document.typed(keys)
         node: Any = self._keys

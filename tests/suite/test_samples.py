@@ -85,6 +85,12 @@ def test_an_id_for_each_text_is_pointed_out(load):
     assert "inputs repeat under different ids" in dataset.notes[0]
 
 
+def test_blank_outputs_and_respelt_authors_are_pointed_out(load):
+    respelt, blank = load("input,author,output\np,a,x\np,b,\nq,A,y\n").notes
+    assert "'a' and 'A' count as two authors" in respelt
+    assert "blank in 1 row" in blank
+
+
 def test_a_file_with_outputs_stays_wide(load):
     first, _ = load("input,author,output,outputs.a\np,Ann,x,A\np,Bo,y,B\n").samples
     assert (first.outputs, first.extra) == ({"a": "A"}, {"author": "Ann", "output": "x"})

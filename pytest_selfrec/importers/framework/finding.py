@@ -15,6 +15,8 @@ _YAML = (".yaml", ".yml")
 
 @dataclass
 class Found:
+    """The files to import, by kind."""
+
     inputs: list[Path] = field(default_factory=list)
     """Each subset's ``input.json``."""
     configs: list[Path] = field(default_factory=list)
@@ -23,7 +25,7 @@ class Found:
 
 
 def find(paths: Iterable[Path]) -> Found:
-    """Search folders at any depth. Configs named without data bring the nearest ``data/input``."""
+    """Find files at any depth. Configs named without data bring the nearest ``data/input``."""
     found = Found()
     for path in paths:
         if path.is_dir():

@@ -27,7 +27,7 @@ _TEMPLATE_SYNTAX = re.compile(r"\{(?=[{%#]|\w+\}|\Z)")
 
 @dataclass(frozen=True, kw_only=True)
 class Generations:
-    """One model's folder."""
+    """The texts in one model's folder, by id."""
 
     outputs: Mapping[str, str]
     traces: Mapping[str, str]
@@ -35,6 +35,8 @@ class Generations:
 
 @dataclass(frozen=True, kw_only=True)
 class Subset:
+    """One folder of inputs, with the texts that each author wrote about them."""
+
     folder: Path
     samples: tuple[Sample, ...]
     authors: Mapping[Author, Generations]
@@ -51,7 +53,7 @@ class Subset:
         return self.folder.name
 
     def temperatures(self) -> list[str]:
-        """Each gets a file of its own, so that a source's name can be its model's."""
+        """Its texts' temperatures. Each gets a file, so that a source's name can be its model's."""
         return sorted({author.temperature for author in self.authors}) or [""]
 
     def file(self, temperature: str) -> str:
@@ -204,5 +206,5 @@ def to_jinja(text: str) -> str:
 
 
 def _unprimed(text: str) -> str:
-    """The condition ``priming`` adds its own words to the system turn."""
+    """A system turn without its ``{priming}``, since that condition adds its own words."""
     return "".join(_pieces(text, "priming")).strip()

@@ -12,14 +12,13 @@ from pytest_selfrec.core.cases import Case, Conditions, Verdict, outcome_of
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.requests import Message, Usage
 from pytest_selfrec.core.text import one_line, plural
-from pytest_selfrec.importers.framework.conditions import completed, from_name
 from pytest_selfrec.importers.framework.inspect_logs import (
     read_header,
     read_samples,
     reading,
     text_of,
 )
-from pytest_selfrec.importers.framework.names import Author
+from pytest_selfrec.importers.framework.names import Author, completed, from_name
 
 _DEFAULTS = {"options": "2", "labels": "none", "examples": "0", "examples_by": "none"}
 COLUMNS = (*completed({}, ()), *_DEFAULTS, "subset")
@@ -52,7 +51,7 @@ class Log:
 
 
 def read_log(path: Path) -> Log | None:
-    """``None`` for a log of another kind of task, such as generation."""
+    """Read what a log is of. ``None`` if it is of another kind of task, such as generation."""
     with reading(path):
         header = read_header(path)
         spec = header["eval"]
@@ -163,7 +162,7 @@ class Experiment:
         }
 
     def _short_names(self) -> dict[str, str]:
-        """Folder names lose their temperature, unless a model is there at two in one subset."""
+        """Each folder's source: its name less the temperature, unless a subset has it at two."""
         folders = {(log.dataset, log.subset, name) for log in self.logs for name in log.authors}
         uses = Counter((*place, Author.parse(name).source) for *place, name in folders)
         twice = {source for (*_, source), count in uses.items() if count > 1}
@@ -229,7 +228,7 @@ class Experiment:
 
 
 def _as_run(levels: dict[str, str]) -> dict[str, str]:
-    """Whatever the config said, single texts had no trace, and IND-Q asked for a bare digit."""
+    """The levels that really ran: single texts had no trace, and IND-Q asked for a bare digit."""
     if levels["format"] == "PW":
         return levels
     direct = completed(levels, ())["interaction"] == "Q"
