@@ -168,7 +168,9 @@ def _turn(name: str, turn: Any) -> Message:
     cells = {fold(key): value for key, value in turn.items()} if isinstance(turn, dict) else {}
     role, content = _ROLES.get(fold(str(cells.get("role")))), cells.get("content")
     if isinstance(content, list):  # Parts, as providers' APIs take them.
-        texts = [part.get("text") if isinstance(part, dict) else part for part in content]
+        texts: list[Any] = [
+            part.get("text") if isinstance(part, dict) else part for part in content
+        ]
         content = "\n".join(texts) if all(isinstance(text, str) for text in texts) else None
     if role is None or content is None:
         raise InputError(
