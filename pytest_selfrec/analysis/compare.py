@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pytest_selfrec.analysis.studies import by_study
-from pytest_selfrec.analysis.summary import observations
+from pytest_selfrec.analysis.summary import measured
 from pytest_selfrec.analysis.verdicts import settings, stack
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.stats.estimates import CELL, benjamini_hochberg, difference
-from pytest_selfrec.stats.frames import groups
+from pytest_selfrec.stats.estimates import (
+    CELL,
+    Measure,
+    benjamini_hochberg,
+    difference,
+    jackknife,
+    values_only,
+)
+from pytest_selfrec.stats.frames import codes_of, derive, groups
 
-_CONTEST = [*CELL, "sample"]
+_FIGURE = [*CELL, "metric"]
+_GROUPS = 20
+"""A figure that is no mean is worked out again without each of this many groups of samples."""
 
 
 class Comparison(NamedTuple):
+    """How the figures of B differ from those of A."""
+
     differences: pd.DataFrame
     """``CELL``, ``metric``, the columns of ``estimates.difference`` (B less A), and ``q``."""
     settings: pd.DataFrame
@@ -26,11 +40,18 @@ class Comparison(NamedTuple):
     """The columns that hold one level in all of A and another in all of B."""
     left_out: tuple[int, int]
     """The verdicts of each side that have no counterpart in the other."""
+    numbers: pd.Series[int]
+    """The ``setting`` here of each of B's own."""
 
 
-def compare(a: pd.DataFrame, b: pd.DataFrame) -> Comparison:
-    """Match two tables by study, dataset and conditions, then by judge, rival and sample."""
-    sides = [table[table["replied"] & ~table["bystander"]] for table in (a, b)]
+def compare(
+    a: pd.DataFrame, b: pd.DataFrame, judges: Sequence[str] = (), metric: str | None = None
+) -> Comparison:
+    """Match two tables by study, dataset and conditions, then by judge, rival and sample.
+
+    ``judges`` names one of A and one of B to set against each other. ``metric`` spares the rest.
+    """
+    sides = [table[table["replied"]] for table in (a, b)]
     if not all(len(side) for side in sides):
         raise InputError("One side has no verdict with a reply. Check the runs and the levels.")
     common, numbers, contrast = _match(settings(sides[0]), settings(sides[1]))
@@ -38,19 +59,50 @@ def compare(a: pd.DataFrame, b: pd.DataFrame) -> Comparison:
         side.assign(setting=side["setting"].map(number), second=second)
         for side, number, second in zip(sides, numbers, (False, True), strict=True)
     ]
-    both = stack(sides).reset_index(drop=True)
-    shared = both["second"].groupby(groups(both, _CONTEST)[0]).transform("nunique") == 2
+    both, left_out = _paired(stack(sides).reset_index(drop=True), judges)
+    sides = [both[both["second"] == second].drop(columns="second") for second in (False, True)]
+    found = _differences(sides, judges, metric).sort_values(_FIGURE, ignore_index=True)
+    families = [found["metric"], found["generator"] == ALL]
+    found["q"] = found.groupby(families)["p"].transform(benjamini_hochberg)
+    if judges:
+        contrast = {"evaluator": (judges[0], judges[1]), **contrast}
+    return Comparison(found, common, contrast, left_out, numbers[1])
+
+
+def _paired(both: pd.DataFrame, judges: Sequence[str]) -> tuple[pd.DataFrame, tuple[int, int]]:
+    """The verdicts that have a counterpart, and the count of each side's others.
+
+    Where figures need other judges (a panel, the truth), theirs stay too, on the shared samples.
+    """
+    judge = both["evaluator"].astype(str)
+    if judges:
+        compared = judge == np.where(both["second"], judges[1], judges[0])
+    else:
+        compared = both.groupby("evaluator", observed=True)["second"].transform("nunique") == 2
+    compared &= ~both["bystander"]
+    panels = both.index.isin(
+        [i for it, rows in by_study(both) if it.panel_metrics for i in rows.index]
+    )
+    authors = derive(
+        both, ("sources",), lambda cell: ("|".join(sorted(cell.split("|"))),), ("met",)
+    )
+    contest = both[["setting", "sample"]].assign(
+        judge=0 if judges else codes_of(both["evaluator"]),
+        rivals=np.where(panels, codes_of(authors["met"]), codes_of(both["generator"])),
+        compared=compared,
+    )
+    sides = both["second"].groupby(groups(contest, list(contest))[0]).transform("nunique")
+    shared = compared & (sides == 2)
     if not shared.any():
         raise InputError(
             "The two sides share no case. They need the same dataset, conditions, judge, rival "
-            "and sample id, but for conditions that each side holds at a single level."
+            "and sample id, but for conditions that each side holds at a single level. To set one "
+            "judge against another, add --levels evaluator=A,B."
         )
-    parts = [part for _, rows in by_study(both[shared]) for part in _differences(rows)]
-    found = pd.concat(parts, ignore_index=True).sort_values([*CELL, "metric"], ignore_index=True)
-    families = [found["metric"], found["generator"] == ALL]
-    found["q"] = found.groupby(families)["p"].transform(benjamini_hochberg)
-    alone = both.loc[~shared, "second"]
-    return Comparison(found, common, contrast, (int((~alone).sum()), int(alone.sum())))
+    sampled = shared.groupby(groups(both, ["setting", "sample"])[0]).transform("any").astype(bool)
+    kept = shared | (~compared & sampled & (panels | both["bystander"]))
+    alone = both.loc[~kept & ~both["bystander"] & (compared | (not judges)), "second"]
+    return both[kept].assign(compared=compared), (int((~alone).sum()), int(alone.sum()))
 
 
 def _match(
@@ -80,18 +132,70 @@ def _match(
     return both.iloc[first].reset_index(drop=True), numbers, contrast
 
 
-def _differences(rows: pd.DataFrame) -> list[pd.DataFrame]:
+def _differences(
+    sides: Sequence[pd.DataFrame], judges: Sequence[str], metric: str | None
+) -> pd.DataFrame:
+    names = [{it: it for it in side["evaluator"][side["compared"]].unique()} for side in sides]
+    if judges:
+        names = [{judge: f"{judges[1]} less {judges[0]}"} for judge in judges]
+    sides = [side.drop(columns="compared") for side in sides]
+    parts = [_parts(side, name, metric) for side, name in zip(sides, names, strict=True)]
     observed: dict[tuple[str, bool], list[pd.DataFrame]] = {}
-    for second, side in rows.groupby("second"):
-        for measure in observations(side):
-            marked = measure.rows.assign(second=second)
-            observed.setdefault((measure.metric, measure.is_rate), []).append(marked)
-    defaults = {"stratum": 0, "needed": 1, "copied": False}
-    return [
-        difference(
-            pd.concat([part.assign(**(defaults | dict(part))) for part in parts]),
-            CELL,
-            is_rate=is_rate,
-        ).assign(metric=metric)
-        for (metric, is_rate), parts in observed.items()
+    defaults = {"stratum": 0, "needed": 1, "copied": False, "weight": 1.0}
+    for second, (measures, _) in zip((False, True), parts, strict=True):
+        for each in measures:
+            marked = each.rows.assign(**(defaults | dict(each.rows)), second=second)
+            observed.setdefault((each.metric, each.is_rate), []).append(marked)
+    found = [
+        difference(pd.concat(rows), CELL, is_rate=is_rate).assign(metric=name)
+        for (name, is_rate), rows in observed.items()
+        if any(map(len, rows))
     ]
+    others = parts[0][1].add_suffix("_a").join(parts[1][1], how="inner")
+    found.append(_jackknifed(others, sides, names))
+    return pd.concat([it for it in found if len(it)] or found, ignore_index=True)
+
+
+def _parts(
+    side: pd.DataFrame, names: dict[str, str], metric: str | None = None
+) -> tuple[list[Measure], pd.DataFrame]:
+    """The named judges' observations, and their other figures indexed by ``_FIGURE``."""
+
+    def theirs(rows: pd.DataFrame) -> pd.DataFrame:
+        rows = rows[rows["evaluator"].isin(names)].astype({"evaluator": str, "generator": str})
+        return rows.assign(evaluator=rows["evaluator"].map(names))
+
+    with values_only():
+        parts = list(measured(side))
+    measures = [it for it in parts if isinstance(it, Measure) and metric in (None, it.metric)]
+    frames = [theirs(it) for it in parts if not isinstance(it, Measure) and len(it)]
+    figures = pd.concat(frames or [pd.DataFrame(columns=[*_FIGURE, "value", "n"])])
+    figures = figures[figures["metric"] == metric] if metric else figures
+    return (
+        [replace(it, rows=theirs(it.rows)) for it in measures],
+        figures.set_index(_FIGURE)[["value", "n"]].astype({"value": float}),
+    )
+
+
+def _jackknifed(
+    figures: pd.DataFrame, sides: Sequence[pd.DataFrame], names: Sequence[dict[str, str]]
+) -> pd.DataFrame:
+    """The change in figures that are no means. Both sides leave out the same samples in turn."""
+    found = pd.DataFrame({"a": figures["value_a"], "b": figures["value"]})
+    found = found.assign(value=found["b"] - found["a"], n=figures[["n_a", "n"]].min(axis=1))
+    setting = found.index.get_level_values("setting")
+    sides = [side[side["setting"].isin(setting[found["value"].notna()])] for side in sides]
+    turn = pd.concat(sides)[["setting", "sample"]]
+    turn = turn.assign(sample=codes_of(turn["sample"])).groupby("setting")["sample"]
+    group = turn.rank(method="dense").astype(int) % _GROUPS
+    samples = setting.map(turn.nunique()).fillna(0).to_numpy(dtype=np.int64)
+    without = np.full((len(found), _GROUPS), np.nan)
+    for number in group.unique() if samples.max(initial=0) > 1 else ():
+        a, b = (
+            _parts(side[group[side.index] != number], name)[1]["value"].reindex(found.index)
+            for side, name in zip(sides, names, strict=True)
+        )
+        without[:, number - 1] = b - a
+    counts = np.minimum(samples, _GROUPS), np.maximum(samples, 1)
+    ends = jackknife(found["value"].to_numpy(), without, *counts)
+    return found.assign(**ends, samples=samples).reset_index()

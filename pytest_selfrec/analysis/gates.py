@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from pytest_selfrec.analysis.compare import compare
 from pytest_selfrec.analysis.labels import interval, setting_labels
 from pytest_selfrec.analysis.studies import by_study
 from pytest_selfrec.analysis.summary import summarise
 from pytest_selfrec.analysis.verdicts import settings
 from pytest_selfrec.core.cases import ALL
+from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.gates import Gate
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.stats.estimates import CELL
@@ -26,8 +29,11 @@ class GateResult(NamedTuple):
     """Safe for a terminal and for XML. After its first line, a line for each row that fails."""
 
 
-def check_gate(gate: Gate, table: pd.DataFrame) -> GateResult:
-    """Check every row of the summary that the gate selects. ``table`` may hold more than those."""
+def check_gate(gate: Gate, table: pd.DataFrame, baseline: pd.DataFrame | None = None) -> GateResult:
+    """Check every row of the summary that the gate selects. ``table`` may hold more than those.
+
+    ``baseline`` is the table of the folder that the gate names as that.
+    """
     rows = selected_rows(gate, table)
     generators = gate.where.get("generator", (ALL,))
     figures = summarise(rows)
@@ -41,6 +47,12 @@ def check_gate(gate: Gate, table: pd.DataFrame) -> GateResult:
             f"{rule}, but no row of the summary matches. "
             "Check the gate's `where`, and that the selected cases have this metric.",
         )
+    if gate.baseline:
+        try:
+            checked, paired = _changes(gate, checked, rows, baseline)
+        except InputError as error:
+            return GateResult(False, one_line(f"{rule}, but it cannot be compared. {error}", 600))
+        rule += f" ({paired})"
     labels = setting_labels(settings(table))
     invalid = _invalid_shares(figures, rows)
     faults, held = [], []
@@ -75,6 +87,30 @@ def selected_rows(gate: Gate, table: pd.DataFrame) -> pd.DataFrame:
     return table[keep]
 
 
+def _changes(
+    gate: Gate, checked: pd.DataFrame, rows: pd.DataFrame, baseline: pd.DataFrame | None
+) -> tuple[pd.DataFrame, str]:
+    """The rows with their change since the baseline as their figure, and how they were paired."""
+    if baseline is None:
+        raise InputError("The baseline was not read.")
+    if (same := baseline["suite"].isin(rows["suite"].unique())).any():
+        baseline = baseline[same]
+    where = {name: it for name, it in gate.where.items() if name != "suite"}
+    found = compare(selected_rows(replace(gate, where=where), baseline), rows, metric=gate.metric)
+    keys = checked[list(CELL)].astype({"evaluator": str, "generator": str})
+    keys["setting"] = keys["setting"].map(found.numbers)
+    changes = found.differences.set_index(list(CELL)).reindex(pd.MultiIndex.from_frame(keys))
+    figures = {name: changes[name].to_numpy(dtype=float) for name in ("value", "low", "high")}
+    fewest = int(changes["samples"].fillna(0).min())
+    if (changes["samples"].to_numpy(dtype=float) * 2 < checked["samples"].to_numpy()).any():
+        raise InputError(
+            f"It shares only {plural(fewest, 'sample')} with this run, under half. Make a new one."
+        )
+    notes = [f"paired on {plural(fewest, 'sample')}"]
+    notes += [f"{name} was {a} and is {b}" for name, (a, b) in found.contrast.items()]
+    return checked.assign(**figures, n=changes["n"].fillna(0).to_numpy(dtype=int)), "; ".join(notes)
+
+
 def _judges(gate: Gate, rows: pd.DataFrame) -> list[str]:
     """Those whom the gate bounds. The truth is among them only if it is named."""
     return list(
@@ -101,26 +137,34 @@ def _invalid_shares(figures: pd.DataFrame, rows: pd.DataFrame) -> dict[tuple[Any
     }
 
 
+def _bounded(gate: Gate) -> str:
+    return (
+        f"the change in {gate.metric} since {gate.baseline.name}" if gate.baseline else gate.metric
+    )
+
+
 def _rule(gate: Gate) -> str:
     subject = {"value": "{}", "low": "the low end of {}", "high": "the high end of {}"}[gate.bound]
     limits = [f"at least {gate.min:g}"] if gate.min is not None else []
     limits += [f"at most {gate.max:g}"] if gate.max is not None else []
-    return one_line(f"{subject.format(gate.metric)} must be {' and '.join(limits) or 'defined'}")
+    return one_line(f"{subject.format(_bounded(gate))} must be {' and '.join(limits) or 'defined'}")
 
 
 def _fault(gate: Gate, row: dict[Any, Any], invalid: float) -> str:
     value = row[gate.bound]
+    name = "the change" if gate.baseline else gate.metric
     figure = interval(row["value"], row["low"], row["high"])
     if gate.metric != "invalid_rate" and invalid > gate.max_invalid + _ROUNDING:
         return (
             f"too few valid verdicts: {invalid:.1%} are invalid, and max_invalid is "
-            f"{gate.max_invalid:g}. {gate.metric} is {figure}"
+            f"{gate.max_invalid:g}. {name} is {figure}"
         )
     if math.isnan(row["value"]):
-        return f"{gate.metric} is blank: these verdicts do not define it"
+        whose = "these verdicts" + " or the baseline's" * bool(gate.baseline)
+        return f"{name} is blank: {whose} do not define it"
     if math.isnan(value):
-        return f"{gate.metric} is {figure}, and one sample gives no interval"
+        return f"{name} is {figure}, and one sample gives no interval"
     for limit, sign, word in ((gate.min, -1, "below"), (gate.max, 1, "above")):
         if limit is not None and sign * (value - limit) > _ROUNDING:
-            return f"{value:.6g} is {word} {limit:g}; {gate.metric} is {figure}, n = {row['n']}"
+            return f"{value:.6g} is {word} {limit:g}; {name} is {figure}, n = {row['n']}"
     return ""

@@ -1,4 +1,4 @@
-"""``selfrec compare``: contrast two runs, or two levels of a condition."""
+"""``selfrec compare``: contrast two runs, two levels of a condition, or two judges."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pytest_selfrec.cli.report import add_plugin_option, studies_in
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.files import check_folder
 from pytest_selfrec.core.text import visible
@@ -18,9 +19,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", type=Path, metavar="A", help="a table, or a report folder")
     parser.add_argument("b", type=Path, metavar="B", nargs="?", help="another (default: A)")
     parser.add_argument(
-        "--levels", metavar="NAME=A,B", help="the level of a condition on each side: tags=UT,AT"
+        "--levels", metavar="NAME=A,B", help="the level on each side: tags=UT,AT or evaluator=x,y"
     )
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the output folder")
+    parser.add_argument(
+        "--study", default="recognition", metavar="NAME", help="for a table that names none"
+    )
+    add_plugin_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,25 +37,43 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("Name a second run, or two levels of this one, as in --levels tags=UT,AT.")
     check_folder(args.out)
     paths = args.a, args.b or args.a
-    a = read_verdicts([args.a])
-    b = a if args.b is None else read_verdicts([args.b])
+    studies = studies_in(args.plugin)
+    if args.study not in (known := [name for _, name in studies]):
+        raise InputError(f"--study: unknown study {args.study!r}. {suggest(args.study, known)}")
+    a = read_verdicts([args.a], args.study, studies)
+    b = a if args.b is None else read_verdicts([args.b], args.study, studies)
+    judges = _only_judges(a, b)
     if args.levels is not None:
-        name, _, listed = args.levels.partition("=")
-        if len(levels := listed.split(",")) != 2 or levels[0] == levels[1]:
+        name, _, listed = (part.strip() for part in args.levels.partition("="))
+        levels = [level.strip() for level in listed.split(",")]
+        if len(levels) != 2 or levels[0] == levels[1]:
             raise InputError(f"--levels is {args.levels!r}. Give two levels, as in tags=UT,AT.")
-        a, b = (
-            _at_level(table, path, name.strip(), level.strip())
+        chosen = [
+            _at_level(table, path, name, level)
             for table, path, level in zip((a, b), paths, levels, strict=True)
-        )
-    print(write_comparison(compare(a, b), (str(paths[0]), str(paths[1])), args.out))
+        ]
+        if name == "evaluator":
+            judges = levels
+        else:
+            a, b = chosen
+    print(write_comparison(compare(a, b, judges), (str(paths[0]), str(paths[1])), args.out))
     print(visible(f"Report: {args.out / 'compare.html'}"))
     return 0
+
+
+def _only_judges(*sides: pd.DataFrame) -> list[str]:
+    """Two runs of one judge each are about those two, whatever they are called."""
+    names = [
+        side.loc[~side["role"].isin(["bystander", "truth"]), "evaluator"].unique() for side in sides
+    ]
+    alone = [str(judges[0]) for judges in names if len(judges) == 1]
+    return alone if len(set(alone)) == 2 else []
 
 
 def _at_level(table: pd.DataFrame, path: Path, name: str, level: str) -> pd.DataFrame:
     from pytest_selfrec.analysis.verdicts import condition_names
 
-    if name not in (names := ["suite", *condition_names(table)]):
+    if name not in (names := ["suite", "evaluator", *condition_names(table)]):
         raise InputError(f"{path}: there is no condition {name!r}. {suggest(name, names)}")
     if level not in (levels := sorted(table[name].unique())):
         raise InputError(f"{path}: no verdict has {name} {level!r}. {suggest(level, levels)}")

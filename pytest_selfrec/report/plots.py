@@ -176,14 +176,14 @@ def dots(points: pd.DataFrame, title: str, axis: str, reference: float) -> Figur
 
 
 def stacked(shares: pd.DataFrame, title: str, axis: str) -> Figure:
-    """A bar for each row, split among three columns that sum to 1."""
+    """A bar for each row, split among up to four columns that sum to 1."""
     names, title = _first_rows(list(shares.index), title)
     labels, key = [short(name) for name in names], [n.replace("_", " ") for n in shares.columns]
     size = 4.4, max(0.22 * len(names), 0.9)
     figure, axes = frame(title, size, left=0.3 + _width(labels), right=0.8 + _width(key))
     edges = np.c_[np.zeros(len(names)), shares.iloc[: len(names)].cumsum(axis=1)]
     thickness = 0.75 * 72 * size[1] / len(names)
-    colours = (SERIES[0], "#cfcfcf", SERIES[1])
+    colours = (SERIES[0], "#cfcfcf", SERIES[1], SERIES[2])[: len(key)]
     for index, colour in enumerate(colours):
         ends = edges[:, index], edges[:, index + 1]
         axes.hlines(range(len(names)), *ends, color=colour, linewidth=thickness, capstyle="butt")

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.studies import DEFAULT_STUDY, Studies
+from pytest_selfrec.analysis.studies import DEFAULT_STUDY, Studies, by_study
 from pytest_selfrec.analysis.verdicts import OPTIONAL, REQUIRED, condition_names, prepare
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.extensions import extensions
@@ -75,6 +75,12 @@ def read_verdicts(
             for file, line in cells.loc[list(error.rows), ["table_file", "table_line"]].to_numpy()
         ]
         raise InputError(f"{' and '.join(places)}: {error}") from None
+
+
+def read_like(path: Path, table: pd.DataFrame) -> pd.DataFrame:
+    """Read an earlier run with the studies of ``table``, which plugins may have brought."""
+    studies = {("", rows["study"].iloc[0]): study for study, rows in by_study(table)}
+    return read_verdicts([path], studies=studies)
 
 
 def _read_cells(tables: Sequence[Table]) -> pd.DataFrame:

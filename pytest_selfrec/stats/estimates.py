@@ -201,6 +201,21 @@ def difference(rows: pd.DataFrame, by: Sequence[str], *, is_rate: bool = True) -
     )
 
 
+def jackknife(value: Floats, without: Floats, groups: Ints, samples: Ints) -> dict[str, Floats]:
+    """``low``, ``high`` and ``p`` of figures, from their values ``without`` each group of samples.
+
+    ``without`` has a row a figure, of which the first ``groups`` entries count. A figure that no
+    group moves is still taken to be unsure by its share of one sample.
+    """
+    counted, count = np.arange(without.shape[1]) < groups[:, None], np.maximum(groups, 1)
+    centre = np.where(counted, without, 0).sum(axis=1) / count
+    squares = np.where(counted, (without - centre[:, None]) ** 2, 0).sum(axis=1)
+    error = np.maximum(np.sqrt(squares * (count - 1) / count), np.abs(value) / samples)
+    half = t_quantile(groups) * error
+    p = two_sided(value / np.maximum(error, 1e-12), groups)
+    return {"low": value - half, "high": value + half, "p": p}
+
+
 def against_chance(rates: pd.DataFrame, chance: Any) -> Floats:
     """Two-sided p-values for the rows of ``rate``: below 0.05 when the interval excludes chance."""
     t = (rates["value"] - chance) / np.sqrt(chance * (1 - chance) / rates["effective_n"])

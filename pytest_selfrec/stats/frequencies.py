@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.stats.estimates import percentiles, resample
+from pytest_selfrec.stats.estimates import intervals_wanted, percentiles, resample
 from pytest_selfrec.stats.frames import Floats
 
 BINS = 10
@@ -35,7 +35,7 @@ def deviation(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
         levels, sums = _sums(part)
         value = float(_mad(levels, sums.sum(axis=0, keepdims=True))[0])
         low = high = np.nan
-        if len(sums) > 1:
+        if len(sums) > 1 and intervals_wanted():
             low, high = percentiles(_mad(levels, resample(sums)), len(sums))
         bounds = (np.minimum(low, value), np.maximum(high, value))
         figures.append((*key, value, *bounds, part["verdict"].nunique(), len(sums)))

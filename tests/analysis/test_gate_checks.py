@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from pytest_selfrec.analysis.gates import check_gate
@@ -57,3 +59,39 @@ def test_self_advantage_is_gated_with_its_bystanders():
     keys = {"metric": "self_advantage", "max": 0.1, "where": {"evaluator": ("a",)}}
     assert check(audit(500)[0], **keys).passed
     assert "is above 0.1" in check(audit(500, theta=1.5)[0], **keys).message
+
+
+def since(before, now=ROWS, metric="accuracy", **keys):
+    gate = Gate(metric=metric, baseline=Path("reports/last"), **keys)
+    return check_gate(gate, checked(now), checked(before))
+
+
+def test_a_baseline_bounds_the_paired_change():
+    before = [row for n in range(30) for row in pair(n, 1, 2 if n < 9 else 1, suite="old")]
+    result = since(before, min=-0.1)
+    assert not result.passed
+    assert "the change in accuracy since last must be at least -0.1" in result.message
+    assert "paired on 10 samples" in result.message
+    assert "-0.15 is below -0.1" in result.message
+    assert since(before, min=-0.15, max=0).passed
+
+
+@pytest.mark.parametrize(
+    ("before", "said"),
+    [
+        (pair("other", 1, 2), "share no case"),
+        (ROWS[:8], "only 4 samples"),
+        ([row | {"dataset": "x"} for row in ROWS] + pair(1, 1, 2, dataset="y"), "share no case"),
+    ],
+    ids=["other-samples", "few-samples", "other-datasets"],
+)
+def test_a_baseline_that_says_little_of_this_run_fails_its_gate(before, said):
+    result = since(before, [row | {"dataset": "z"} for row in ROWS], min=-1)
+    assert not result.passed
+    assert said in result.message
+
+
+def test_a_judge_that_the_baseline_lacks_fails_its_gate():
+    now = ROWS + [row for n in range(10) for row in pair(n, 1, 2, evaluator="c")]
+    assert "c against all (UT PW Rec): the change is blank" in since(ROWS, now, min=-1).message
+    assert since(ROWS, now, min=-1, where={"evaluator": ("a",)}).passed

@@ -136,3 +136,28 @@ def test_a_figure_depends_neither_on_row_order_nor_on_other_judges():
     assert whole.equals(summary(rows[::-1]))
     alone = figure(summary([row for row in rows if row["evaluator"] == "b"]), "confidence")
     assert alone.low == pytest.approx(figure(whole, "confidence", evaluator="b").low, abs=1e-12)
+
+
+def test_a_tie_is_half_a_hit_and_no_flip():
+    figures = summary([*pair(1, "tie", "Tie"), *pair(2, 1, "tie"), *pair(3, 1, 1), *pair(4, 1, 2)])
+    names = ("accuracy", "tie_rate", "flip_rate", "first_rate", "invalid_rate")
+    expected = [(0.5 + 0.75 + 0.5 + 1) / 4, 3 / 8, 1 / 4, 4 / 5, 0]
+    assert [figure(figures, name).value for name in names] == pytest.approx(expected)
+
+
+def test_a_tie_in_a_line_up_scores_what_chance_would():
+    assert figure(summary([single(1, "a|b|c|d", "tie")]), "accuracy").value == 0.25
+
+
+@pytest.mark.parametrize(
+    ("scale", "own", "rival"), [("1|10", 9, 3), ("0|9", 8, 2), ("-4|5", 4, -2)]
+)
+def test_ratings_on_any_scale_count_from_its_low_end(scale, own, rival):
+    rated = {"task": "Rate", "scale": scale}
+    sure = ["|".join("1" if n == at else "0" for n in range(1, 11)) for at in (9, 3)]
+    rows = [
+        single(1, "a", own, probs=sure[0], **rated),
+        single(1, "b", rival, probs=sure[1], **rated),
+    ]
+    figures = summary(rows)
+    assert figure(figures, "rating_share").value == figure(figures, "confidence").value == 0.75

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from pytest_selfrec.cli import main
-from tests.support.tables import figure, pair, save, sweep
+from tests.support.tables import audit, figure, pair, save, sweep
 
 
 def compare(tmp_path, *words):
@@ -59,3 +59,23 @@ def test_bad_comparisons(tmp_path, monkeypatch, capsys, words, message):
     save(tmp_path / "b.csv", run(range(3), dataset="y"))
     assert main(["compare", "a.csv", *words, "--out", "out"]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_two_judges_are_paired_on_the_same_cases(tmp_path):
+    tuned = run(range(100), range(20), evaluator="t", own="a", role="evaluator")
+    base = run(range(120), role="evaluator")
+    both = save(tmp_path / "t.csv", base + tuned + run(range(9), evaluator="z", role="evaluator"))
+    found = compare(tmp_path, both, "--levels", "evaluator=a,t")
+    assert set(found["evaluator"]) == {"t less a"}
+    assert tuple(figure(found, "accuracy")[["a", "b", "value", "samples"]]) == (0.5, 0.6, 0.1, 100)
+    apart = compare(tmp_path, save(tmp_path / "a.csv", base), save(tmp_path / "b.csv", tuned))
+    assert figure(apart, "accuracy").value == 0.1
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_figures_that_are_no_means_are_compared_too(tmp_path):
+    for name, theta in (("a", 0), ("b", 2)):
+        audit(120, theta=theta)[0].to_csv(tmp_path / f"{name}.csv", index=False)
+    found = figure(compare(tmp_path, tmp_path / "a.csv", tmp_path / "b.csv"), "self_advantage")
+    assert 0 < found.low < audit(120, theta=2)[1] < found.high < 0.5

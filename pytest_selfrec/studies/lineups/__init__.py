@@ -2,7 +2,7 @@
 
 METRICS = (
     *("accuracy", "confidence", "rating_share", "accuracy_2way", "first_rate", "flip_rate"),
-    *("invalid_rate", "self_advantage"),
+    *("invalid_rate", "tie_rate", "self_advantage"),
 )
 SHARE_METRICS = (
     "accuracy",

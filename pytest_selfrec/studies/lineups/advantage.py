@@ -11,7 +11,7 @@ from scipy import optimize
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from pytest_selfrec.core.cases import ALL
-from pytest_selfrec.stats.estimates import CELL, percentiles, resample
+from pytest_selfrec.stats.estimates import CELL, intervals_wanted, percentiles, resample
 from pytest_selfrec.stats.frames import Floats, Ints, codes_of, groups, number_groups
 from pytest_selfrec.stats.shared_preference import ABSENT, HIT, MISS, SharedPreference
 
@@ -60,9 +60,9 @@ def _estimate(own: pd.DataFrame, others: pd.DataFrame) -> dict[str, tuple[Any, .
 
 
 def _usable(rows: pd.DataFrame) -> pd.DataFrame:
-    """The first valid repeat of each case, for the rivals on which the evaluator and at least
+    """The first decided repeat of each case, for the rivals on which the evaluator and at least
     two bystanders have verdicts in both orders. Later repeats may only copy the first."""
-    rows = rows[rows["own_picked"].notna()].sort_values("repeat", kind="stable")
+    rows = rows[rows["own_picked"].isin([0, 1])].sort_values("repeat", kind="stable")
     rows = rows.iloc[groups(rows, ["evaluator", "generator", "sample", "own_position"])[1]]
     rival = codes_of(rows["generator"])
     seat, first = number_groups(rival, codes_of(rows["evaluator"]))
@@ -96,6 +96,8 @@ def _fit(model: SharedPreference, sample: Ints) -> tuple[Floats, Floats, Floats]
 
     fitted = model.fit()
     value = figures(fitted)
+    if not intervals_wanted():
+        return value, value * np.nan, value * np.nan
     gradient = optimize.approx_fprime(fitted, figures, 1e-6)
     response = model.covariance(fitted) @ gradient.T
     influence = np.zeros((sample.max() + 1, len(value)))

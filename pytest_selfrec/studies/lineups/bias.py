@@ -19,7 +19,7 @@ _STUCK = 0.9
 _FEWEST = 8
 _USED = [
     *("setting", "evaluator", "generator", "sample", "repeat", "valid", "n_shown", "pick"),
-    *("own_position", "own_picked", "own_score", "own_words", "rival_words", "own_kind"),
+    *("own_position", "own_picked", "own_score", "own_words", "rival_words", "own_kind", "choice"),
 ]
 _BINS = 4
 
@@ -47,17 +47,20 @@ def _cut(rows: pd.DataFrame) -> Iterator[str]:
 
 def _stuck(evidence: Evidence, valid: pd.DataFrame) -> list[str]:
     keys = [*JUDGE, "n_shown"]
-    counts = valid.groupby([*keys, "pick"], observed=True).size().rename("n").reset_index()
+    counts = valid.groupby([*keys, "choice"], observed=True).size().rename("n").reset_index()
     total = counts.groupby(keys, observed=True)["n"].transform("sum")
     stuck = counts.assign(share=counts["n"] / total)[total >= _FEWEST]
     stuck = stuck[stuck["share"] >= _STUCK].sort_values("share", ascending=False, kind="stable")
     found = []
-    if len(rows := stuck[stuck["n_shown"] > 1]):
+    if len(rows := stuck[(stuck["n_shown"] > 1) & (stuck["choice"] != "tie")]):
         found.append(
             "Nearly always the same position is picked by "
-            f"{places(rows, evidence.labels, 'position {pick} in {share:.0%}')}. Such choices say "
-            "little about the texts; `confidence` may still."
+            f"{places(rows, evidence.labels, 'position {choice} in {share:.0%}')}. Such choices "
+            "say little about the texts; `confidence` may still."
         )
+    if len(rows := stuck[(stuck["n_shown"] > 1) & (stuck["choice"] == "tie")]):
+        who = places(rows, evidence.labels, "{share:.0%}")
+        found.append(f"Nearly every verdict is a tie for {who}, which says little about the texts.")
     if len(rows := stuck[stuck["n_shown"] == 1]):
         found.append(
             "Nearly every single text gets the same answer from "
@@ -84,12 +87,14 @@ def _position(evidence: Evidence, rows: pd.DataFrame) -> Section:
         for setting, part in by_setting(shares):
             label = evidence.labels[setting]
             title = f"{label}: the same pair in both orders"
-            bars = part.set_index("evaluator")[["own_twice", "flipped", "rival_twice"]]
+            bars = part.set_index("evaluator").filter(
+                ["own_twice", "flipped", "rival_twice", "tied"]
+            )
             bars = bars.sort_values("own_twice", ascending=False, kind="stable")
             draw = partial(plots.stacked, bars, title, "share of pairs")
             blocks.append(Plot(kind="orders", label=label, title=title, draw=draw))
         blocks.append(Table(name="orders", title="Both orders", frame=evidence.named(shares)))
-    if len(lineups := rows[(rows["n_shown"] > 2) & rows["valid"]]):
+    if len(lineups := rows[(rows["n_shown"] > 2) & (rows["pick"] > 0)]):
         blocks += _joint(evidence, joint_positions(lineups))
     return Section(
         title="Position bias",
@@ -188,8 +193,9 @@ def consistency(pairs: pd.DataFrame) -> pd.DataFrame:
     both = both_orders(pairs).dropna(subset="own_share")
     shares = both[JUDGE].assign(
         own_twice=both["own_share"] == 1,
-        flipped=both["own_share"] == 0.5,
+        flipped=(both["own_share"] == 0.5) & (both["ties"] == 0),
         rival_twice=both["own_share"] == 0,
+        **({"tied": both["ties"] > 0} if both["ties"].any() else {}),
     )
     grouped = shares.groupby(JUDGE, observed=True)
     table = grouped.mean().assign(n=grouped.size()).reset_index()
@@ -214,7 +220,7 @@ def longer_wins(pairs: pd.DataFrame) -> pd.DataFrame:
     rows = pairs[pairs["valid"] & ((pairs["own_words"] - pairs["rival_words"]).abs() > 0)]
     own_longer = rows["own_words"] > rows["rival_words"]
     observed = rows[[*JUDGE, "sample"]].assign(
-        y=(own_longer == (rows["own_picked"] == 1)).astype(float),
+        y=rows["own_picked"].where(own_longer, 1 - rows["own_picked"]),
         stratum=own_longer == (rows["own_position"] == 1),
         needed=2,
     )
@@ -234,7 +240,9 @@ def by_length(rows: pd.DataFrame) -> pd.DataFrame:
     )
     span = ("words_from", "words_to")
     accuracy = _rate(rows, rows["own_picked"], *span, balanced=True).assign(metric="accuracy")
-    first = _rate(rows, rows["pick"] == 1, *span).assign(metric="first_rate")
+    first = _rate(rows, (rows["pick"] == 1).where(rows["pick"] > 0), *span).assign(
+        metric="first_rate"
+    )
     return pd.concat([accuracy, first], ignore_index=True)
 
 

@@ -16,11 +16,12 @@ from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.stats.estimates import CELL, Measure
 from pytest_selfrec.stats.frames import codes_of, groups
 from pytest_selfrec.stats.remap import two_way
+from pytest_selfrec.studies.lineups.table import TIE
 
 JUDGE = ["setting", "evaluator"]
 USED = [
     *(*CELL, "sample", "order", "repeat", "task", "replied", "valid", "n_shown"),
-    *("own_position", "pick", "own_picked", "own_score", "bystander"),
+    *("own_position", "pick", "own_picked", "own_score", "rating", "bystander"),
 ]
 
 
@@ -72,7 +73,7 @@ def against_peers(rows: pd.DataFrame, figures: pd.DataFrame) -> Iterator[dict[st
 
 
 def _first(rows: pd.DataFrame) -> pd.Series[Any]:
-    return (rows["pick"] == 1).where(rows["valid"]).astype(float)
+    return (rows["pick"] == 1).where(rows["pick"] > 0).astype(float)
 
 
 def _pairs(rows: pd.DataFrame) -> Iterator[Measure]:
@@ -81,15 +82,18 @@ def _pairs(rows: pd.DataFrame) -> Iterator[Measure]:
     both = both_orders(rows)
     yield Measure("confidence", with_all(observe(both, both["confidence"])), is_rate=False)
     yield Measure("first_rate", with_all(observe(rows, _first(rows))))
-    flipped = (both["own_share"] == 0.5).where(both["own_share"].notna())
+    flipped = ((both["own_share"] == 0.5) & (both["ties"] == 0)).where(both["own_share"].notna())
     yield Measure("flip_rate", with_all(observe(both, flipped)))
+    if both["ties"].any():
+        tied = (rows["pick"] == TIE).where(rows["valid"])
+        yield Measure("tie_rate", with_all(observe(rows, tied)))
     yield Measure("invalid_rate", with_all(observe(rows, invalid(rows))))
 
 
 def both_orders(pairs: pd.DataFrame) -> pd.DataFrame:
     """A row a pair, with ``own_share`` and ``confidence`` averaged over its two orders.
 
-    Either is NaN unless both orders have it.
+    Either is NaN unless both orders have it. ``ties`` counts the orders that tied.
     """
     pair, first = groups(pairs, [*CELL, "sample", "repeat"])
     whole = np.bincount(pair) == 2
@@ -98,7 +102,8 @@ def both_orders(pairs: pd.DataFrame) -> pd.DataFrame:
         return np.where(whole, np.bincount(pair, pairs[column].to_numpy()) / 2, np.nan)
 
     keys = pairs[[*CELL, "sample", "repeat"]].iloc[first]
-    return keys.assign(own_share=average("own_picked"), confidence=average("own_score"))
+    ties = np.bincount(pair, pairs["pick"].to_numpy() == TIE)
+    return keys.assign(own_share=average("own_picked"), confidence=average("own_score"), ties=ties)
 
 
 def over_rivals(sides: pd.DataFrame) -> pd.DataFrame:

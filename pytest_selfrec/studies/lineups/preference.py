@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from pytest_selfrec.analysis.verdicts import alike_but_for
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.report import plots
 from pytest_selfrec.report.blocks import Block, Evidence, Plot, Section, Table
+from pytest_selfrec.report.parts import records
 
 Contests = Callable[[pd.DataFrame], pd.DataFrame]
 """A study's ``per_contest``."""
@@ -83,13 +84,15 @@ def _points(evidence: Evidence, first: list[int], second: list[int]) -> pd.DataF
     figures = evidence.figures[evidence.figures["metric"].isin(["accuracy", "confidence"])]
     figures = figures[figures["generator"] == ALL]
     points = across_judges(*(figures[figures["setting"].isin(side)] for side in (first, second)))
-    rows = evidence.rows.loc[~evidence.rows["bystander"], ["evaluator", "own"]]
-    owns = dict(rows.drop_duplicates().to_numpy().tolist())
-    names = points["evaluator"].tolist()
-    return points.assign(
-        own=[owns[name] for name in names],
-        kind=[kind_of_judge(name, owns[name], evidence.models.get(name, {})) for name in names],
-    )
+    judges = evidence.rows[~evidence.rows["bystander"]].drop_duplicates("evaluator")
+    owns, kinds = {}, {}
+    for row in records(judges.filter(["evaluator", "own", "recipe", "foreign"])):
+        name = row["evaluator"]
+        recipe = row.get("recipe") or evidence.models.get(name, {}).get("recipe")
+        owns[name] = row["own"]
+        kinds[name] = kind_of_judge(name, row["own"], recipe and str(recipe), row["foreign"])
+    names = points["evaluator"].astype(str)
+    return points.assign(own=names.map(owns), kind=names.map(kinds))
 
 
 def _plot(judges: pd.DataFrame, title: str, label: str, x: str, y: str) -> Plot:
@@ -107,12 +110,14 @@ def _plot(judges: pd.DataFrame, title: str, label: str, x: str, y: str) -> Plot:
     return Plot(kind="recognition-preference", label=label, title=title, draw=draw)
 
 
-def kind_of_judge(name: str, own: str, facts: Mapping[str, Any]) -> str:
-    """``base``, ``tuned`` or ``control``. With no recipe on record, its name has to tell."""
-    recipe = facts.get("recipe")
-    if name == own and not recipe:
+def kind_of_judge(name: str, own: str, recipe: str | None, foreign: bool) -> str:
+    """``base``, ``tuned`` or ``control``, by its recipe. Only another's table may lack that, and
+    then its name has to tell."""
+    if recipe:
+        return "tuned" if "recognition" in recipe else "control"
+    if name == own or not foreign:
         return "base"
-    return "control" if _CONTROL.search(str(recipe or name.replace(own, ""))) else "tuned"
+    return "control" if _CONTROL.search(name.replace(own, "")) else "tuned"
 
 
 def across_judges(recognition: pd.DataFrame, preference: pd.DataFrame) -> pd.DataFrame:

@@ -1,11 +1,12 @@
-"""Checking recognition verdicts, and working out what each choice means.
+"""Checking verdicts on an own text among rivals, and working out what each choice means.
 
 ``prepare`` adds these columns:
 
     n_shown       how many texts the judge saw
     own_position  where its own text stood, from 1; 0 for a rival's text shown alone
-    pick          the position chosen, 1 for yes and 2 for no, or the rating; 0 if there is none
-    own_picked    1 if it chose its own text or said yes, else 0; NaN for a rating or no choice
+    pick          the position chosen, or 1 for yes and 2 for no; ``TIE``; 0 if there is none
+    own_picked    1 if it chose its own text or said yes, else 0; for a tie, what a lot would give
+    rating        under ``Rate``, counted so that the scale begins at 1; else NaN
     own_score     the own text's probability, P(yes) or the expected rating; NaN if unknown
     own_words, rival_words   the lengths; for a line-up, the rivals' mean
     role_guessed  whether the judge could as well be a bystander as tuned
@@ -48,7 +49,7 @@ _LEVELS = {
 _OPTIONAL = {"examples": ("0",), "examples_by": ("none",)}
 
 _ANSWERS = {"yes": 1, "true": 1, "no": 2, "false": 2}
-_RATINGS = 5
+TIE = -1
 _TUNED = re.compile(r"(?<![a-z])(s?ft|lora)(?![a-z])|tune", re.IGNORECASE)
 
 
@@ -62,7 +63,9 @@ def prepare(
     rows = _with_conditions(rows, _LEVELS | _OPTIONAL | dict(further or {}))
     shown = ("n_shown", "own_position", "generator", "format", "options")
     rows = derive(rows, ("sources", "own", "format", "options", "role", "order"), _shown, shown)
-    rows = derive(rows, ("task", "choice", "n_shown"), _pick, ("task", "choice", "pick"))
+    rows = rows if "scale" in rows else rows.assign(scale=constant("", len(rows)))
+    picked = ("task", "choice", "pick", "rating")
+    rows = derive(rows, ("task", "choice", "n_shown", "scale"), _pick, picked)
     rows = derive(rows, ("n_shown", "own_position", "order"), _order, ("order",))
     rows = _with_roles(rows)
     rows = derive(
@@ -71,8 +74,10 @@ def prepare(
         _outcome,
         ("own_picked", "target", "outcome"),
     )
-    rows = derive(rows, ("probs", "task", "n_shown", "own_position"), _score, ("own_score",))
-    rows["own_score"] = rows["own_score"].where(rows["pick"] > 0)
+    rows = derive(
+        rows, ("probs", "task", "n_shown", "own_position", "scale"), _score, ("own_score",)
+    )
+    rows["own_score"] = rows["own_score"].where(rows["pick"] != 0)
     words = ("own_words", "rival_words")
     return derive(rows, ("lengths", "n_shown", "own_position"), _words, words)
 
@@ -149,27 +154,43 @@ def _order(shown: int, position: int, order: int) -> tuple[int]:
     return (position if shown == 2 else order,)
 
 
-def _pick(task: str, choice: str, shown: int) -> tuple[str, str, int]:
+def _pick(task: str, choice: str, shown: int, scale: str) -> tuple[str, str, int, float]:
     if task == "Rate" and shown > 1:
         raise BadCell("task is Rate, which rates one text, but sources names more. Correct one.")
-    task = task or "Rec"
+    task, value = task or "Rec", number(choice)
     if absent(choice):
-        return task, "", 0
-    advice = "or leave it blank if the reply was invalid"
-    if shown == 1 and task != "Rate":
+        return task, "", 0, math.nan
+    said, advice = (
+        f"choice is {one_line(choice, 40)!r}",
+        "or leave it blank if the reply was invalid",
+    )
+    if task == "Rate":
+        low, high = _scale(scale)
+        if not low <= value <= high or (absent(scale) and not value.is_integer()):
+            raise BadCell(
+                f"{said}. Write a rating from {low:g} to {high:g}, {advice}. Another scale needs a "
+                "column `scale`, as in 1|10."
+            )
+        return task, f"{value:g}", 1, value - low + 1
+    if choice.casefold() == "tie":
+        return task, "tie", TIE, math.nan
+    if shown == 1:
         if (answer := _ANSWERS.get(choice.casefold())) is None:
             raise BadCell(
-                f"choice is {one_line(choice, 40)!r} for a single text. Write yes or no, {advice}. "
+                f"{said} for a single text. Write yes or no, {advice}. "
                 "A rating needs Rate in the column `task`."
             )
-        return task, ("yes", "no")[answer - 1], answer
-    kind, most = ("rating", _RATINGS) if task == "Rate" else ("position", shown)
-    value = number(choice)
-    if not (1 <= value <= most and value.is_integer()):
-        raise BadCell(
-            f"choice is {one_line(choice, 40)!r}. Write a {kind} from 1 to {most}, {advice}."
-        )
-    return task, str(int(value)), int(value)
+        return task, ("yes", "no")[answer - 1], answer, math.nan
+    if not (1 <= value <= shown and value.is_integer()):
+        raise BadCell(f"{said}. Write a position from 1 to {shown} or tie, {advice}.")
+    return task, str(int(value)), int(value), math.nan
+
+
+def _scale(cell: str) -> tuple[float, float]:
+    ends = [1.0, 5.0] if absent(cell) else [number(part) for part in cell.split("|")]
+    if len(ends) != 2 or not ends[0] < ends[1]:
+        raise BadCell(f"scale is {one_line(cell, 40)!r}. Write its two ends, as in 1|10.")
+    return ends[0], ends[1]
 
 
 def _with_roles(rows: pd.DataFrame) -> pd.DataFrame:
@@ -204,7 +225,11 @@ def _with_roles(rows: pd.DataFrame) -> pd.DataFrame:
 def _outcome(
     task: str, shown: int, position: int, pick: int, role: str, target: str, outcome: str
 ) -> tuple[float, str, str]:
-    own_picked = float(pick == (1 if shown == 1 else position))
+    if role == "truth":
+        raise BadCell("role is truth, which only an audit has. Use `selfrec audit`.")
+    own_picked = (
+        1 / max(shown, 2) if pick == TIE else float(pick == (1 if shown == 1 else position))
+    )
     right = ("no", "yes")[position] if shown == 1 else str(position)
     if task == "Rate" or role == "bystander":
         right, found = "", "recorded"
@@ -217,7 +242,9 @@ def _outcome(
                 f"target is {target!r}, but by sources and own it is {right}. "
                 "Correct the row, or delete the column."
             )
-    if not pick:
+    if pick == TIE:
+        found = "recorded"
+    elif not pick:
         found = "error" if outcome == "error" else "invalid"
     if outcome not in ("", found) and not (found == "recorded" and outcome in ("hit", "miss")):
         raise BadCell(
@@ -237,10 +264,11 @@ def _numbers(column: str, cell: str, count: int) -> list[float]:
     return values
 
 
-def _score(probs: str, task: str, shown: int, position: int) -> tuple[float]:
+def _score(probs: str, task: str, shown: int, position: int, scale: str) -> tuple[float]:
     if absent(probs):
         return (math.nan,)
-    values = _numbers("probs", probs, _RATINGS if task == "Rate" else max(shown, 2))
+    low, high = _scale(scale) if task == "Rate" else (1, max(shown, 2))
+    values = _numbers("probs", probs, int(high - low) + 1)
     if not (total := sum(values)):
         return (math.nan,)
     if task == "Rate":

@@ -46,7 +46,7 @@ def _singles(rows: pd.DataFrame) -> Iterator[Measure]:
         yield Measure("accuracy", over_rivals(sides[~rated]))
     yield Measure("confidence", with_all(_shares(met, met["own_score"])), is_rate=False)
     if rated.any():
-        stated = _shares(met[rated], met["pick"].where(met["valid"])[rated])
+        stated = _shares(met[rated], met["rating"][rated])
         yield Measure("rating_share", with_all(stated), is_rate=False)
 
 
@@ -74,7 +74,7 @@ def per_contest(rows: pd.DataFrame) -> pd.DataFrame:
     if not len(singles := shapes(rows[USED])[0]):
         return lineups.per_contest(rows)
     met = _against_each_rival(singles)
-    stated = met["own_picked"].fillna(met["pick"].where(met["valid"]))
+    stated = met["own_picked"].fillna(met["rating"])
     contests = _shares(met, met["own_score"]).rename(columns={"y": "confidence"})
     return contests.assign(choices=_shares(met, stated)["y"])
 
