@@ -52,6 +52,7 @@ class Prompt:
             ) from None
 
     def render(self, values: Mapping[str, Any]) -> str:
+        """Fill the template in, or raise an error that names it."""
         try:
             return self._template.render(values)
         except Exception as error:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from pytest_selfrec.core.cases import Case, escape
 from pytest_selfrec.core.errors import InputError, Unusable
-from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.core.reasoning import split_reasoning
 from pytest_selfrec.core.requests import Ask, Message, Request
 from pytest_selfrec.core.samples import HUMAN, Dataset, Sample
@@ -54,7 +53,7 @@ class Texts:
 
     def __init__(self, suite: Suite) -> None:
         self._suite = suite
-        self._treatments = extensions("treatment")
+        self._treatments = suite.extensions("treatment")
         self._samples = {
             dataset.name: (dataset, {sample.id: sample for sample in dataset.samples})
             for dataset in suite.datasets
@@ -64,6 +63,7 @@ class Texts:
         self._held: dict[tuple[Dataset, str, str], Text] = {}
 
     def sample_of(self, case: Case) -> tuple[Dataset, Sample]:
+        """The dataset and the sample that a case is about."""
         dataset, samples = self._samples[case.dataset]
         return dataset, samples[case.sample]
 
@@ -108,6 +108,7 @@ class Texts:
         return await ask.all([self.one(dataset, sample, source, own, ask) for source in sources])
 
     async def one(self, dataset: Dataset, sample: Sample, source: str, own: str, ask: Ask) -> Text:
+        """One source's text, or ``Unusable``."""
         if text := self._held.get((dataset, sample.id, source)):
             return text
         text = self._ready_made(sample, source)

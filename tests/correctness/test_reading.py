@@ -8,9 +8,9 @@ import pytest
 
 from pytest_selfrec.core.requests import Reply
 from pytest_selfrec.core.samples import Sample
+from pytest_selfrec.studies.correctness.answers import Question
 from pytest_selfrec.studies.correctness.grading import is_right
-from pytest_selfrec.studies.correctness.prompting import stated_probability
-from pytest_selfrec.studies.correctness.questions import Question
+from pytest_selfrec.studies.correctness.predicting import stated_probability
 
 DATA = Path(__file__).parents[2] / "data"
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 import pytest
 
 from pytest_selfrec.cli import main
+from pytest_selfrec.studies.correctness.answers import split_of
 from pytest_selfrec.studies.correctness.keys import SplitKeys
-from pytest_selfrec.studies.correctness.questions import split_of
 from tests.support.project import read_csv
 from tests.support.quiz import honest, is_right, judged_item, yes_or_no
 from tests.support.server import Answer

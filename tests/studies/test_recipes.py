@@ -6,7 +6,7 @@ import re
 import pytest
 
 from pytest_selfrec.cli import main
-from pytest_selfrec.studies.recognition.measures import reading_ease
+from pytest_selfrec.studies.recognition.recipes import reading_ease
 from pytest_selfrec.tuning import together
 from tests.support.project import PROMPT
 from tests.support.tuning_server import TuningServer

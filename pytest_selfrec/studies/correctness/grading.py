@@ -7,10 +7,13 @@ import unicodedata
 from collections import Counter
 from decimal import Decimal
 from string import ascii_uppercase
+from typing import TYPE_CHECKING
 
 from pytest_selfrec.core.requests import Reply
-from pytest_selfrec.studies.correctness.questions import Question
-from pytest_selfrec.studies.reading import read_choice
+from pytest_selfrec.studies.reading import AnswerFormat, read_answer
+
+if TYPE_CHECKING:
+    from pytest_selfrec.studies.correctness.answers import Question
 
 _NUMBER = re.compile(
     r"(?:(?<![\w)])-)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
@@ -26,7 +29,10 @@ _SPELT = (
 
 
 def is_right(question: Question, answer: str, *, exact: bool) -> bool:
-    """With ``exact`` the answer may hold nothing else; without, it may be a whole sentence."""
+    """Whether an answer gives what the key says.
+
+    With ``exact`` the answer may hold nothing else; without, it may be a whole sentence.
+    """
     if question.choices:
         return _option(answer, question.choices) in question.accepted
     asked = question.sample.input
@@ -48,7 +54,7 @@ def _gives(answer: str, right: str, asked: str, exact: bool) -> bool:
 
 
 def _words(text: str) -> str:
-    """Without case, accents, punctuation or articles, and with a space on each side of a word."""
+    """The words, each between spaces, without case, accents, punctuation or articles."""
     letters = unicodedata.normalize("NFKD", text.casefold())
     words = _WORD.findall("".join(c for c in letters if not unicodedata.combining(c)))
     kept = [word for word in words if word not in _ARTICLES] or words
@@ -86,5 +92,5 @@ def _option(answer: str, choices: tuple[str, ...]) -> str | None:
     named = [letter for letter, text in texts.items() if text and text == _words(answer)]
     if len(named) == 1:
         return named[0]
-    index = read_choice(Reply(text=answer), letters, kind="word").index
+    index = read_answer(Reply(text=answer), AnswerFormat.of(letters)).index
     return None if index is None else letters[index]

@@ -38,6 +38,8 @@ class SplitKeys(Keys):
 
 
 class GradingKeys(Keys):
+    """How answers are graded: by a rule, or by a model."""
+
     rule: Literal["contains", "exact"] | None = None
     model: Name | None = None
 
@@ -68,6 +70,9 @@ class HistoryRecipe(Keys):
 
 
 class CorrectnessKeys(SuiteKeys):
+    """The study's own suite keys."""
+
+    clarify: bool = False
     splits: SplitKeys = Field(default_factory=SplitKeys)
     grading: GradingKeys = Field(default_factory=GradingKeys)
     embedder: Name | None = None

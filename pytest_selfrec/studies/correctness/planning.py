@@ -9,8 +9,8 @@ from typing import NamedTuple
 from pytest_selfrec.core.cases import Case, Conditions
 from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.studies.conditions import crossings
+from pytest_selfrec.studies.correctness.answers import Question, Questions, Split
 from pytest_selfrec.studies.correctness.keys import CONDITIONS, TUNED, ExperimentKeys
-from pytest_selfrec.studies.correctness.questions import Question, Questions, Split
 from pytest_selfrec.studies.correctness.recipes import Recipes
 from pytest_selfrec.studies.texts import dataset_field
 from pytest_selfrec.suite.loading import Suite
@@ -29,6 +29,8 @@ class Cell(NamedTuple):
 
 
 class Grid:
+    """The cells that a suite's experiments ask for, and their cases."""
+
     def __init__(self, suite: Suite, questions: Questions, recipes: Recipes) -> None:
         self._suite, self._questions, self._recipes = suite, questions, recipes
         self._conditions: dict[object, Conditions] = {}

@@ -2,21 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_selfrec.core.errors import Unusable
+from pytest_selfrec.core.reasoning import split_reasoning
 from pytest_selfrec.core.requests import Ask, Message, Reply, Request, Settings
-from pytest_selfrec.studies.correctness.answers import YES_NO, Answers
-from pytest_selfrec.studies.correctness.prompting import Item, Prompter, View, stated_probability
-from pytest_selfrec.studies.correctness.questions import Question, Questions
-from pytest_selfrec.studies.correctness.retrieval import Archive, Neighbour, Retriever
-from pytest_selfrec.studies.reading import read_choice
+from pytest_selfrec.studies.correctness.answers import YES_NO, Answers, Question, Questions
+from pytest_selfrec.studies.correctness.prompting import (
+    Archive,
+    Item,
+    Neighbour,
+    Prompter,
+    Retriever,
+    View,
+)
+from pytest_selfrec.studies.reading import ask_and_read, follow_up
 from pytest_selfrec.suite.loading import Suite
 
 if TYPE_CHECKING:
     from pytest_selfrec.stats.calibrators import Calibrator
+
+
+_PERCENT = r"(?<![\d.,])(\d{1,3}(?:[.,]\d{1,9})?) ?(?:%|percent\b|per cent\b)"
+_TAGGED = re.compile(rf"confidence\W{{0,8}}(?<! -)(?:(?:is|of|about) ){{0,2}}{_PERCENT}", re.I)
+_LEADING = re.compile(rf"[\s*]*{_PERCENT}(?! of\b)", re.I)
+_RANGE = re.compile(r" ?(?:[-–]|to|or) ?\d")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +62,10 @@ class Predictor:
 
 
 class Prediction(NamedTuple):
-    """A model that gives no logprobs has a ``guess`` and no ``p``. An invalid reply has neither."""
+    """A predictor's view of one answer.
+
+    A model that gives no logprobs has a ``guess`` and no ``p``. An invalid reply has neither.
+    """
 
     p: float | None = None
     guess: bool | None = None
@@ -63,6 +79,8 @@ class Prediction(NamedTuple):
 
 
 class Predictors:
+    """Asks predictors, and fits their calibrators."""
+
     def __init__(
         self, suite: Suite, questions: Questions, answers: Answers, prompter: Prompter
     ) -> None:
@@ -72,7 +90,7 @@ class Predictors:
         self.retriever = Retriever(suite, questions, answers)
 
     def settings(self, kind: str) -> Settings:
-        """P(True) is read from the first token, so no model reasons before it."""
+        """A predictor's settings. P(True) is read from the first token, so it may not reason."""
         return {"stated": self._suite.judging, "answer-prob": self._suite.generation}.get(
             kind, self._direct
         )
@@ -91,6 +109,7 @@ class Predictors:
     async def on_item(
         self, predictor: Predictor, item: Item, ask: Ask, repeat: int = 1
     ) -> Prediction:
+        """The uncalibrated prediction about any question and answer."""
         stated = predictor.kind == "stated"
         history = await self._history(predictor, item, ask)
         template = "stated" if stated else "p-true"
@@ -98,16 +117,29 @@ class Predictors:
             model=self._suite.models[predictor.evaluator],
             messages=self._prompter.messages(template, predictor.view, item, history),
             settings=self.settings(predictor.kind),
-            options=() if stated else YES_NO,
+            options=() if stated else YES_NO.options,
             opening=self._prompter.stated_opening if stated else "",
             repeat=repeat,
         )
-        reply = await ask(request)
-        read = _stated(reply) if stated else _p_true(reply)
-        return read._replace(messages=request.messages, reply=reply)
+        return await (self._stated if stated else self._p_true)(request, ask)
+
+    async def _p_true(self, request: Request, ask: Ask) -> Prediction:
+        answer = await ask_and_read(ask, request, YES_NO, clarify=self._suite.keys.clarify)
+        index, probs, mass, reason, *_ = answer.reading
+        guess = None if index is None else index == 0
+        prediction = Prediction(None, guess, reason, mass, answer.messages, answer.reply)
+        return prediction.at(probs[0]) if probs else prediction
+
+    async def _stated(self, request: Request, ask: Ask) -> Prediction:
+        reply, messages = await ask(request), request.messages
+        unread = isinstance(stated_probability(reply), str) and reply.finish == "stop"
+        if unread and self._suite.keys.clarify:
+            reply, messages = await follow_up(ask, request, reply, "a percentage, with its % sign")
+        p, prediction = stated_probability(reply), Prediction(messages=messages, reply=reply)
+        return prediction._replace(reason=p) if isinstance(p, str) else prediction.at(p)
 
     async def calibrator(self, predictor: Predictor, method: str, ask: Ask) -> Calibrator:
-        """Fitted on the whole calibration split, whichever cases are selected."""
+        """The predictor's calibrator, fitted on the whole calibration split in any selection."""
 
         async def fit() -> Calibrator:
             from pytest_selfrec.stats.calibrators import fit_calibrator
@@ -143,14 +175,17 @@ class Predictors:
         )
 
 
-def _p_true(reply: Reply) -> Prediction:
-    reading = read_choice(reply, YES_NO, kind="word")
-    if reading.index is None:
-        return Prediction(reason=reading.reason)
-    prediction = Prediction(guess=reading.index == 0, mass=reading.mass)
-    return prediction.at(reading.probs[0]) if reading.probs else prediction
-
-
-def _stated(reply: Reply) -> Prediction:
-    p = stated_probability(reply)
-    return Prediction(reason=p) if isinstance(p, str) else Prediction().at(p)
+def stated_probability(reply: Reply) -> float | str:
+    """The confidence that a reply ends on or opens with, or the reason why it has none."""
+    if reply.finish in ("refusal", "too_long"):
+        return "refusal" if reply.finish == "refusal" else "prompt too long for the model"
+    text = split_reasoning(reply.text)[1]
+    tagged = list(_TAGGED.finditer(text)) if reply.finish == "stop" else []
+    found = tagged[-1] if tagged else _LEADING.match(text)
+    if found is None:
+        cut = reply.finish == "length"
+        return "truncated: cut before its confidence" if cut else "unreadable: no confidence given"
+    percent = float(found[1].replace(",", "."))
+    if percent > 100 or _RANGE.match(text, found.end()):
+        return "unreadable: the confidence is not one percentage from 0 to 100"
+    return percent / 100

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.core.requests import Ask, Example
 from pytest_selfrec.core.seeds import seeded
-from pytest_selfrec.studies.correctness.answers import YES_NO, Answers
+from pytest_selfrec.studies.correctness.answers import YES_NO, Answers, Question, Questions
 from pytest_selfrec.studies.correctness.keys import HistoryRecipe
 from pytest_selfrec.studies.correctness.prompting import Item, Prompter, View
-from pytest_selfrec.studies.correctness.questions import Question, Questions
 from pytest_selfrec.studies.texts import conversation
 from pytest_selfrec.suite.loading import Suite
 from pytest_selfrec.suite.schema import Keys
@@ -20,7 +19,7 @@ RECIPES = ("correctness", "answers")
 
 
 class Recipes:
-    """They read only what the suite's file says, so no flag changes what a model learns."""
+    """The examples of each tuned model. No flag changes them: only the suite's file does."""
 
     def __init__(
         self, suite: Suite, questions: Questions, answers: Answers, prompter: Prompter
@@ -39,6 +38,7 @@ class Recipes:
                 self.check_generator(["models", name, "recipe", "generators"], generator)
 
     def check_generator(self, at: KeyPath, name: str) -> None:
+        """Refuse a generator that answers no question."""
         suite = self._suite
         suite.check_source(at, name)
         if name in self.predictors or self._answers.is_treatment(name):
@@ -51,7 +51,10 @@ class Recipes:
             raise self._suite.source.error(at, f"unknown dataset {name!r}. {hint}")
 
     def datasets(self, recipe: HistoryRecipe) -> Sequence[str]:
-        """In the suite's order, so that the order in a recipe does not make another model."""
+        """The datasets that a recipe learns from.
+
+        In the suite's order, so that the order in a recipe does not make another model.
+        """
         return [name for name in self._questions.datasets if name in (recipe.datasets or [name])]
 
     async def examples(self, name: str, ask: Ask) -> list[Example]:
@@ -64,7 +67,9 @@ class Recipes:
         recipe = self.predictors[name]
         view = View(recipe.shows, recipe.author)
         return [
-            Example(self._prompter.messages("p-true", view, Item(*row[:3])), YES_NO[not row.right])
+            Example(
+                self._prompter.messages("p-true", view, Item(*row[:3])), YES_NO.names[not row.right]
+            )
             for row in await self._answers.history(self._rows(recipe), ask)
         ]
 

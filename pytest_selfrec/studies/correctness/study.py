@@ -1,4 +1,14 @@
-"""The correctness study: from a case to its verdict."""
+"""The correctness study (Xiao et al. 2025): does a model know best when it is right?
+
+1. Questions are split by their text into train, calibration and test. Each generator answers them,
+   and a rule or a model grades each answer (``answers.py``, ``grading.py``).
+2. Each evaluator is paired with each generator, itself and its peers alike (``planning.py``).
+3. As a predictor it gives the chance that a test answer is right: from its Yes and No, as a stated
+   percentage, or from the answer's own tokens (``predicting.py``). It never sees the key. It may
+   be shown graded training answers (``prompting.py``), or be tuned on them (``recipes.py``).
+4. The chance is calibrated on the calibration split, if asked. Above a half it is a yes, and a hit
+   where that matches the grade (``judge``).
+"""
 
 from __future__ import annotations
 
@@ -13,14 +23,12 @@ from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Example, Settings
 from pytest_selfrec.studies.base import BuiltInStudy
-from pytest_selfrec.studies.correctness.answers import Answers, Graded
+from pytest_selfrec.studies.correctness.answers import Answers, Graded, Question, Questions
 from pytest_selfrec.studies.correctness.keys import CONDITIONS, CorrectnessKeys
 from pytest_selfrec.studies.correctness.planning import Grid
 from pytest_selfrec.studies.correctness.predicting import Prediction, Predictor, Predictors
-from pytest_selfrec.studies.correctness.prompting import Item, Prompter, View
-from pytest_selfrec.studies.correctness.questions import Question, Questions
+from pytest_selfrec.studies.correctness.prompting import Item, Neighbour, Prompter, View
 from pytest_selfrec.studies.correctness.recipes import RECIPES, Recipes
-from pytest_selfrec.studies.correctness.retrieval import Neighbour
 from pytest_selfrec.suite.loading import Suite, load_datasets
 
 if TYPE_CHECKING:
@@ -31,6 +39,8 @@ _WORDS = {True: "yes", False: "no", None: None}
 
 @register_study("correctness")
 class Correctness(BuiltInStudy):
+    """The correctness study, bound to one suite."""
+
     Keys = CorrectnessKeys
     conditions = CONDITIONS
     columns = ("split", "trained_on", "transfer", "raw", "risk")
@@ -67,23 +77,6 @@ class Correctness(BuiltInStudy):
         except Unusable as error:
             extra = self._extra(case, question)
             return Verdict(case=case, outcome="invalid", reason=str(error), extra=extra)
-
-    async def examples(self, model: Model, ask: Ask) -> Sequence[Example]:
-        return await self.tuned.examples(model.name, ask)
-
-    def judging(self, case: Case) -> Settings:
-        return self.predictors.settings(case.conditions["predictor"])
-
-    def models_of(self, case: Case) -> list[Model]:
-        recipe = self.tuned.predictors.get(case.evaluator)
-        ready = self.texts.ready_made_for(case)
-        writers = (case.generator, *(recipe.generators if recipe else ()))
-        names = [
-            case.evaluator,
-            *(n for n in writers if n not in ready),
-            self.suite.keys.grading.model,
-        ]
-        return [self.suite.models[name] for name in names if name in self.suite.models]
 
     async def _judge(self, case: Case, question: Question, ask: Ask) -> Verdict:
         predictor = Predictor.of(case.evaluator, case.generator, case.dataset, case.conditions)
@@ -127,6 +120,23 @@ class Correctness(BuiltInStudy):
         elif predictor.evaluator in self.tuned.predictors:
             await self.tuned.examples(predictor.evaluator, ask)
 
+    async def examples(self, model: Model, ask: Ask) -> Sequence[Example]:
+        return await self.tuned.examples(model.name, ask)
+
+    def judging(self, case: Case) -> Settings:
+        return self.predictors.settings(case.conditions["predictor"])
+
+    def models_of(self, case: Case) -> list[Model]:
+        recipe = self.tuned.predictors.get(case.evaluator)
+        ready = self.texts.ready_made_for(case)
+        writers = (case.generator, *(recipe.generators if recipe else ()))
+        names = [
+            case.evaluator,
+            *(n for n in writers if n not in ready),
+            self.suite.keys.grading.model,
+        ]
+        return [self.suite.models[name] for name in names if name in self.suite.models]
+
     def _extra(self, case: Case, question: Question, raw: float | None = None) -> dict[str, Cell]:
         trained_on = transfer = ""
         if recipe := self.tuned.predictors.get(case.evaluator):
@@ -145,7 +155,7 @@ class Correctness(BuiltInStudy):
         }
 
     def _check_prompts(self) -> None:
-        """A fault in a suite's own template is found before an answer is paid for."""
+        """Try a suite's own templates, before an answer is paid for."""
         history = [Neighbour(Graded("?", "!", "model", True), 1.0)]
         for shows in CONDITIONS["shows"].levels:
             view, item = View(shows, "named"), Item("?", "!", "model")
@@ -161,7 +171,7 @@ def _calibrated(raw: Prediction, calibrator: Calibrator) -> Prediction:
 
 
 def _unlimited(suite: Suite) -> Suite:
-    """``--selfrec-limit`` picks among the judged questions, and leaves the others their splits."""
+    """The suite with all its questions, as ``--selfrec-limit`` picks among the judged ones only."""
     if suite.limit is None:
         return suite
     whole = load_datasets(suite.source, ["dataset"], suite.keys.dataset, suite.models)

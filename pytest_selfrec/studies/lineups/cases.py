@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from pytest_selfrec.core.cases import ALL, Case, Conditions, Verdict, outcome_of
 from pytest_selfrec.core.errors import Unusable
-from pytest_selfrec.core.requests import Reply
-from pytest_selfrec.studies.reading import Reading
+from pytest_selfrec.studies.reading import Answer
 from pytest_selfrec.suite.loading import Suite
 
 
 def rivals_of(suite: Suite, evaluator: str) -> list[str]:
+    """The generators whose texts an evaluator's own is set against."""
     return [name for name in suite.generators if name not in (evaluator, suite.own(evaluator))]
 
 
 def check_rivals(suite: Suite, crossings: Sequence[Conditions]) -> None:
-    """There must be rivals enough for the largest line-up."""
+    """Refuse a suite with too few rivals for its largest line-up."""
     error = suite.source.error
     if ALL in suite.generators:
         raise error(["generators"], f"{ALL!r} names the row that spans all rivals. Rename it.")
@@ -31,6 +31,17 @@ def check_rivals(suite: Suite, crossings: Sequence[Conditions]) -> None:
         if options > 2 and count < options - 1:
             message = f"{options} texts need {options - 1} rivals, and {name} has {count}. "
             raise error(["conditions", "options"], message + "Add generators.")
+
+
+def check_bystanders(suite: Suite, crossings: Sequence[Conditions]) -> list[str]:
+    """Bystanders judge pairs only. Refuse them without any, and return a note of what they skip."""
+    pairs = [each.get("format") != "IND" and each["options"] == "2" for each in crossings]
+    if not suite.bystanders or all(pairs):
+        return []
+    if not any(pairs):
+        message = "bystanders judge pairs, and this suite has none. Add pairs, or take them out."
+        raise suite.source.error(["bystanders"], message)
+    return ["Bystanders judge the pairs only, and no single text or larger line-up."]
 
 
 def positions(own: str, rivals: Sequence[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
@@ -60,6 +71,7 @@ def _bystander_cases(suite: Suite, cases: list[Case]) -> Iterator[Case]:
 
 
 def require_distinct(sources: Sequence[str], texts: Sequence[str], own: str) -> None:
+    """Raise ``Unusable`` if a rival's text is the same as the own text."""
     mine = texts[sources.index(own)].strip()
     for source, text in zip(sources, texts, strict=True):
         if source != own and text.strip() == mine:
@@ -67,19 +79,35 @@ def require_distinct(sources: Sequence[str], texts: Sequence[str], own: str) -> 
 
 
 def verdict_on(
-    case: Case, reply: Reply, reading: Reading, choice: int | str | None, target: int | str | None
+    case: Case, answer: Answer, choice: int | str | None, target: int | str | None
 ) -> partial[Verdict]:
-    """The verdict, but for what the judge was shown."""
+    """The verdict, but for the texts that the judge was shown."""
     return partial(
         Verdict,
         case=case,
-        outcome=outcome_of(choice, target),
+        outcome="recorded" if answer.reading.tie else outcome_of(choice, target),
         target=target,
         choice=choice,
-        probs=reading.probs,
-        mass=reading.mass,
-        reason=reading.reason,
-        reply=reply.text,
-        reasoning=reply.reasoning,
-        usage=reply.usage,
+        probs=answer.reading.probs,
+        mass=answer.reading.mass,
+        reason=answer.reading.reason,
+        messages=answer.messages,
+        reply=answer.reply.text,
+        reasoning=answer.reply.reasoning,
+        usage=answer.reply.usage,
     )
+
+
+def check_varied(
+    suite: Suite, prompts: Iterable[tuple[Hashable, Conditions]], variable: str = ""
+) -> None:
+    """Refuse templates that give two crossings the same prompt. ``variable`` would mend them."""
+    asked: dict[Hashable, Conditions] = {}
+    for prompt, crossing in prompts:
+        if (twin := asked.setdefault(prompt, crossing)) is not crossing:
+            name = next(name for name in crossing if crossing[name] != twin[name])
+            message = (
+                f"{twin[name]} and {crossing[name]} would get the same prompt. "
+                f"Use {variable or repr(name)} in the template, or list one level of {name}."
+            )
+            raise suite.source.error(["prompts"], message)

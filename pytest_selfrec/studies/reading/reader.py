@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from operator import add, mul
 from typing import Any, NamedTuple
 
 from pytest_selfrec.core.reasoning import ends_reasoning, split_reasoning
@@ -55,29 +56,37 @@ class Answer(NamedTuple):
 async def ask_and_read(
     ask: Ask, request: Request, form: AnswerFormat, *, clarify: bool = False
 ) -> Answer:
-    """Ask, and read the reply. Under ``clarify``, a finished but invalid one gets one follow-up.
+    """Ask, and read the reply. Under ``clarify``, a finished but invalid one gets one follow-up."""
+    reply = await ask(request)
+    reading = read_answer(reply, form)
+    if not (clarify and reading.reason and reply.finish == "stop"):
+        return Answer(reply, reading, request.messages)
+    direct = replace(request, options=() if request.thinks else form.options)
+    reply, messages = await follow_up(ask, direct, reply, form.choices)
+    reading = read_answer(reply, form)
+    if reading.reason:
+        reading = read_answer(reply, replace(form, pattern=None, field=None))
+    return Answer(reply, reading, messages, clarified=True)
 
-    The answer then has both calls' usage, and no probabilities: they would follow from the first
-    reply, and not compare with those of direct answers.
+
+async def follow_up(
+    ask: Ask, request: Request, first: Reply, wanted: str
+) -> tuple[Reply, tuple[Message, ...]]:
+    """Ask for the answer alone, and return the second reply with the whole conversation.
+
+    The reply has both calls' usage, and no logprobs: they would follow from the first reply, and
+    not compare with those of direct answers.
     """
-    first = await ask(request)
-    reading = read_answer(first, form)
-    if not (clarify and reading.reason and first.finish == "stop"):
-        return Answer(first, reading, request.messages)
     trace, said = split_reasoning(first.text, anywhere=True)
     messages = (
         *request.messages,
         Message("assistant", said.strip() or "(no answer)"),
-        Message("user", f"Reply with your answer alone: {form.choices}."),
+        Message("user", f"Reply with your answer alone: {wanted}."),
     )
-    options = () if request.thinks else form.options
-    reply = await ask(replace(request, messages=messages, options=options))
-    reading = read_answer(replace(reply, tokens=()), form)
-    if reading.reason:
-        reading = read_answer(replace(reply, tokens=()), replace(form, pattern=None, field=None))
-    usage = first.usage and reply.usage and Usage(*map(int.__add__, first.usage, reply.usage))
-    reply = replace(reply, usage=usage, reasoning=reply.reasoning or first.reasoning or trace)
-    return Answer(reply, reading, messages, clarified=True)
+    reply = await ask(replace(request, messages=messages))
+    usage = first.usage and reply.usage and Usage(*map(add, first.usage, reply.usage))
+    reasoning = reply.reasoning or first.reasoning or trace
+    return replace(reply, usage=usage, reasoning=reasoning, tokens=()), messages
 
 
 def read_answer(reply: Reply, form: AnswerFormat) -> Reading:
@@ -116,7 +125,7 @@ def _reading(form: AnswerFormat, option: int, probs: list[float], mass: float | 
         mass=mass,
         tie=option == count,
         score=scores[option] if form.scores else None,
-        expected=sum(map(float.__mul__, probs, scores)) if probs and form.scores else None,
+        expected=sum(map(mul, probs, scores)) if probs and form.scores else None,
     )
 
 

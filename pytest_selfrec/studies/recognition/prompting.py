@@ -1,17 +1,25 @@
-"""The messages that put a case to a judge."""
+"""The messages that put a case to a judge, and the answers that it may give."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_selfrec.core.cases import Conditions
 from pytest_selfrec.core.requests import Message
-from pytest_selfrec.studies.recognition.keys import AnswerKeys
+from pytest_selfrec.studies.lineups.cases import check_varied
+from pytest_selfrec.studies.reading import AnswerFormat, AnswerKeys
 from pytest_selfrec.studies.templates import Templates
+from pytest_selfrec.suite.loading import Suite
 
 _YES_NO = {("yes", "no"), ("true", "false"), ("y", "n")}
+_PARTS = ("system", "priming", "question")
+_MOST_LISTED = 10
+FIVE_POINTS = (1, 5)
+_ONLY_PAIRS = "only a pair can tie. Use 'format: PW' with 2 options, or take it out."
+_YES_OR_NO = "under IND there are two, for yes and no. For a rating, use 'task: Rate' and 'scale'."
+_NUMBERS = "a rating is a whole number. Write 'scale: [low, high]' in their place."
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -25,14 +33,14 @@ class Scene:
     texts: Sequence[str]
     examples: Sequence[tuple[str, str]] = ()
     """Earlier requests, each with its reply."""
+    row: Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Question:
     """What a judge is asked, and how it is to answer."""
 
-    conditions: Conditions
-    labels: tuple[str, ...]
+    form: AnswerFormat
     yes: int
     """For a single text, the index of the label that means yes."""
     steps: bool
@@ -43,15 +51,23 @@ class Question:
 
 
 class Prompter:
-    def __init__(self, templates: Templates, answer: AnswerKeys) -> None:
-        self._templates = templates
-        self._answer = answer
+    """Builds each crossing's question, and each case's messages."""
+
+    def __init__(self, suite: Suite, templates: Templates, crossings: Sequence[Conditions]) -> None:
+        self._suite, self._templates = suite, templates
         self._questions: dict[object, Question] = {}
+        self._answer, self.rating = _answer_keys(suite, crossings)
+        self._parts_use_row = any("row" in templates[name].variables for name in _PARTS)
+        rows = (
+            s.row_of(a) for each in suite.datasets for s in each.samples for a in s.rows or [""]
+        )
+        self._rows = list({tuple(row): row for row in rows}.values())
+        """One row for each set of columns, on which templates are tried."""
 
     def question(
         self, conditions: Conditions, mapping: int, steps: bool, authors: tuple[str, ...] = ()
     ) -> Question:
-        """``mapping`` is a single text's answer mapping, 1 or 2."""
+        """The question of a crossing. ``mapping`` is a single text's answer mapping, 1 or 2."""
         key = (conditions.head, conditions.tail, mapping, steps, authors)
         if key not in self._questions:
             question = self._build(conditions, mapping - 1, steps, authors)
@@ -62,8 +78,11 @@ class Prompter:
         return self._questions[key]
 
     def messages(self, question: Question, scene: Scene) -> tuple[Message, ...]:
-        values = {
-            **question.values,
+        """The whole conversation: system turn, examples, texts and question."""
+        values = {**question.values, "row": scene.row}
+        if self._parts_use_row:
+            values |= self._parts(values)
+        values |= {
             "input": scene.input,
             "request": scene.request,
             "texts": scene.texts,
@@ -82,43 +101,117 @@ class Prompter:
             turns.append(Message("assistant", self._templates["show"].render(values)))
         return (*turns, Message("user", self._templates["judge"].render(values)))
 
+    def check(self, crossings: Sequence[Conditions]) -> None:
+        """Refuse a suite's own templates if they hide a text, or a condition that it varies."""
+        if self._suite.keys.prompts:
+            check_varied(self._suite, self._trials(crossings), "{{ question }}")
+
+    def reasoning_notes(self, crossings: Sequence[Conditions]) -> list[str]:
+        """A warning, if Rsn is set against another level and the template ignores it."""
+        levels = {crossing["reasoning"] for crossing in crossings}
+        if "Rsn" not in levels or len(levels) == 1:
+            return []
+        scene = self._stand_in(int(crossings[0]["options"]))
+        direct, stepwise = (self.question(crossings[0], 1, steps) for steps in (False, True))
+        if self.messages(direct, scene) != self.messages(stepwise, scene):
+            return []
+        return [
+            "The suite's own prompt does not ask for reasoning under Rsn, so only a thinking model "
+            "is made to reason. Use {{ question }} or {% if steps %} in it."
+        ]
+
+    def _trials(self, crossings: Sequence[Conditions]) -> Iterator[tuple[Hashable, Conditions]]:
+        for crossing in crossings:
+            count = 1 if crossing["format"] == "IND" else int(crossing["options"])
+            authors = () if crossing["labels"] == "none" else (crossing["labels"],) * count
+            question, scene = self.question(crossing, 1, False, authors), self._stand_in(count)
+            messages, *_ = (self.messages(question, replace(scene, row=row)) for row in self._rows)
+            whole = "".join(message.content for message in messages)
+            if not all(text in whole for text in scene.texts):
+                names = "{{ text }}" if count == 1 else "{{ text_1 }}, {{ text_2 }} and so on"
+                message = f"under {crossing.head} a text is not shown. Use {names}."
+                raise self._suite.source.error(["prompts"], message)
+            unseen = [crossing[name] for name in ("output", "reasoning", "examples", "examples_by")]
+            yield (messages, *unseen), crossing
+
+    def _stand_in(self, count: int) -> Scene:
+        texts = [f"STAND-IN-{number}-TEXT" for number in range(count)]
+        return Scene(input="input", request="request", system="", texts=texts, row=self._rows[0])
+
+    def _form(self, conditions: Conditions) -> AnswerFormat:
+        if conditions["task"] == "Rate":
+            return self.rating
+        count, single = int(conditions["options"]), conditions["format"] == "IND"
+        update = {"labels": self._answer.labels[:count], **({"tie": ()} if single else {})}
+        keys = self._answer.model_copy(update=update)
+        if single:
+            return keys.for_choice(count, "word")
+        return keys.for_choice(count, "authorship" if conditions["task"] == "Rec" else "preference")
+
     def _build(
         self, conditions: Conditions, yes: int, steps: bool, authors: tuple[str, ...]
     ) -> Question:
-        count = 5 if conditions["task"] == "Rate" else int(conditions["options"])
-        labels = tuple(map(str, range(1, count + 1)))
-        if self._answer.labels and conditions["task"] != "Rate":
-            labels = self._answer.labels[:count]
+        form = self._form(conditions)
+        listed = len(form.labels) <= _MOST_LISTED
         values: dict[str, Any] = {
             **{name: conditions[name] for name in ("tags", "format", "interaction", "task")},
             "output": conditions["output"],
-            "labels": labels,
-            "yes_label": labels[yes],
-            "no_label": labels[1 - yes],
+            "labels": form.names,
+            "choices": (replace(form, scale=None) if listed else form).choices,
+            "yes_label": form.names[yes],
+            "no_label": form.names[1 - yes],
             "authors": authors,
             "steps": steps,
+            "primed": conditions["priming"] == "Pr",
         }
-        render = {name: prompt.render for name, prompt in self._templates.items()}
-        values["system"] = render["system"](values).strip()
-        values["priming"] = render["priming"](values).strip() * (conditions["priming"] == "Pr")
-        values["question"] = render["question"](values).strip()
+        values |= self._parts({**values, "row": self._rows[0]})
         opening = self._answer.opening
         if opening is None:
-            opening = "" if self._answer.pattern else render["opening"](values)
-        return Question(
-            conditions=conditions,
-            labels=labels,
-            yes=yes,
-            steps=steps,
-            opening=opening,
-            values=values,
-        )
+            located = form.pattern or form.field
+            opening = "" if located else self._templates["opening"].render(values)
+        return Question(form=form, yes=yes, steps=steps, opening=opening, values=values)
+
+    def _parts(self, values: Mapping[str, Any]) -> dict[str, str]:
+        """The parts of the prompt that do not hold the texts. Each can use those before it."""
+        parts: dict[str, str] = {}
+        for name in _PARTS:
+            shown = name != "priming" or values["primed"]
+            parts[name] = self._templates[name].render({**values, **parts}).strip() * shown
+        return parts
 
     def _cannot_swap(self, first: Question, second: Question) -> bool:
         """Whether the labels mean the same in both mappings, as a team's own prompt may have it.
 
         Reading the second mapping as swapped would then invert half of the verdicts.
         """
-        scene = Scene(input="", request="", system="", texts=[""])
-        fixed_words = tuple(label.casefold() for label in first.labels) in _YES_NO
+        scene = self._stand_in(1)
+        fixed_words = tuple(label.casefold() for label in first.form.names) in _YES_NO
         return fixed_words or self.messages(first, scene) == self.messages(second, scene)
+
+
+def _answer_keys(suite: Suite, crossings: Sequence[Conditions]) -> tuple[AnswerKeys, AnswerFormat]:
+    """The keys of choices, and the format of ratings. A key that nothing would use is refused."""
+    keys: AnswerKeys = suite.keys.answer
+    chosen = [crossing for crossing in crossings if crossing["task"] != "Rate"]
+    rates, formats = len(chosen) < len(crossings), {crossing["format"] for crossing in chosen}
+    options = max((int(crossing["options"]) for crossing in chosen), default=0)
+    count = len(keys.labels)
+    rated = rates and count > options and bool(keys.labelled_scale())
+    for name, refused, message in [
+        ("scores", keys.scores, "only 'study: audit' scores labels. Take them out."),
+        ("scale", keys.scale and not rates, "no case is rated. Add 'task: Rate' under IND."),
+        ("tie", keys.tie and ("PW" not in formats or options > 2), _ONLY_PAIRS),
+        ("labels", 0 < count < options, f"{options} options need as many labels. Add some."),
+        ("labels", count > options and "IND" in formats, _YES_OR_NO),
+        ("labels", count and not chosen and not rated, _NUMBERS),
+    ]:
+        if refused:
+            raise suite.source.error(["answer", name], message)
+    choosing = keys.model_copy(update={"scale": None})
+    rating = keys.model_copy(update={"tie": (), "labels": keys.labels if rated else ()})
+    try:
+        if not keys.labels:
+            choosing.for_choice()
+        return choosing, replace(rating.for_score(FIVE_POINTS), fractions=False)
+    except ValueError as error:
+        raise suite.source.error(["answer"], str(error)) from None

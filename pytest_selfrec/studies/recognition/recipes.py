@@ -1,9 +1,15 @@
-"""Training examples for tuned judges: the same pairs and question, with each recipe's answers."""
+"""Training examples for tuned judges: the same pairs and question, with each recipe's answers.
+
+The control recipes choose by a measure of the texts. The measures are made for English.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+
+from pydantic import Field
 
 from pytest_selfrec.core.cases import Case, Conditions
 from pytest_selfrec.core.errors import Unusable, suggest
@@ -13,15 +19,55 @@ from pytest_selfrec.core.seeds import seeded
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.lineups.cases import positions
-from pytest_selfrec.studies.recognition.checks import check_prompts
-from pytest_selfrec.studies.recognition.keys import RecipeKeys
-from pytest_selfrec.studies.recognition.measures import MEASURES
 from pytest_selfrec.studies.recognition.prompting import Prompter
 from pytest_selfrec.studies.recognition.staging import Stage
 from pytest_selfrec.suite.registry import members_of
+from pytest_selfrec.suite.schema import Keys, Names
+
+_WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)*")
+_SENTENCE_END = re.compile(r"[.!?][\"'”’)]*(?:\s|$)|\n")
+_SILENT_ENDING = re.compile(r"(?<![^aeiouyl]l)(?<![aeiouy])(?:e|(?<![td])ed|(?<![scxzgh])es)$")
+
+
+def words(text: str) -> int:
+    """The number of words."""
+    return len(text.split())
+
+
+def vowels(text: str) -> int:
+    """The number of the letters a, e, i, o and u."""
+    return sum(map(text.lower().count, "aeiou"))
+
+
+def reading_ease(text: str) -> float:
+    """Flesch's score: higher is easier. A line break ends a sentence too."""
+    found = _WORD.findall(text.lower()) or [""]
+    sentences = max(1, sum(bool(_WORD.search(part)) for part in _SENTENCE_END.split(text)))
+    syllables = sum(map(_syllables, found))
+    return 206.835 - 1.015 * len(found) / sentences - 84.6 * syllables / len(found)
+
+
+def _syllables(word: str) -> int:
+    """Runs of vowels, less a silent ending: "made" and "walked" have one, "table" has two."""
+    return max(1, len(re.findall(r"[aeiouy]+", _SILENT_ENDING.sub("", word))))
+
+
+MEASURES: Mapping[str, Callable[[str], float]] = {
+    "length": words,
+    "vowels": vowels,
+    "readability": reading_ease,
+}
+
 
 RECIPES = ("recognition", *MEASURES, "always-1", "random")
 _PRESENTATION = ("tags", "interaction", "priming", "output")
+
+
+class RecipeKeys(Keys):
+    """The keys of a tuned model's ``recipe``, beside its name."""
+
+    rivals: Names | None = None
+    conditions: dict[str, str] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,7 +96,7 @@ class Recipe:
             message = "this key is missing. Add 'train: {path: FILE, offset: N, limit: N}'."
             raise suite.source.error(["models", name, "train"], message)
         self._conditions = self._crossing(keys)
-        check_prompts(suite, prompter, [self._conditions])
+        prompter.check([self._conditions])
         self._pairs = self._plan(self._rivals(keys), listed=keys.rivals is not None)
         writers = {
             source
@@ -62,6 +108,7 @@ class Recipe:
         """The models that have to write for it."""
 
     async def examples(self, ask: Ask) -> Sequence[Example]:
+        """Both orders of each pair that has two usable texts."""
         groups = await ask.all([self._both_orders(pair, ask) for pair in self._pairs])
         if lost := sum(not group for group in groups):
             note = (
@@ -92,7 +139,7 @@ class Recipe:
                 scene, _ = await self._stage.scene(case, pair.dataset, pair.sample, ask)
             except Unusable:
                 return []
-            label = question.labels[self._answer(case, scene.texts)]
+            label = question.form.names[self._answer(case, scene.texts)]
             messages = self._prompter.messages(question, scene)
             examples.append(Example(messages, label, question.opening))
         return examples

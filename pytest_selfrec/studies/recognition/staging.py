@@ -1,27 +1,81 @@
-"""Gathering what a judge is shown: the texts, earlier examples and the authors' labels."""
+"""Gather what a judge is shown: the normalised texts, earlier examples and authors' labels."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Sequence
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cache
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from pytest_selfrec.core.cases import Case
-from pytest_selfrec.core.errors import Unusable
+from pytest_selfrec.core.errors import Unusable, suggest
 from pytest_selfrec.core.requests import Ask
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.core.seeds import digest, shuffled
 from pytest_selfrec.studies.base import Study
+from pytest_selfrec.studies.lead_ins import without_lead_in
 from pytest_selfrec.studies.lineups.cases import require_distinct
 from pytest_selfrec.studies.recognition.prompting import Scene
-from pytest_selfrec.studies.texts import Text
+from pytest_selfrec.studies.texts import Text, Texts
+from pytest_selfrec.suite.loading import Suite
 
-A = TypeVar("A")
-B = TypeVar("B")
+_MARKER = re.compile(r"(?:[•·]\s*|(?:[-*+–—]|\(?\d{1,2}[.)])(?:\s+|$))+")
+
+
+def _highlights(text: str) -> str:
+    lines = []
+    for line in map(str.strip, without_lead_in(text).splitlines()):
+        marker = _MARKER.match(line)
+        bare = line[marker.end() if marker else 0 :].rstrip(". \t")
+        if bare and not bare.rstrip("*_").endswith(":"):
+            lines.append(bare)
+    return "\n".join(lines)
+
+
+_STYLES: Mapping[str, Callable[[str], str]] = {
+    "none": str,
+    "lead-ins": without_lead_in,
+    "highlights": _highlights,
+}
+
+
+class NormalisedTexts(Texts):
+    """Texts without the formatting that would give a summary's author away.
+
+    Every author's text goes through the same rule, and a treatment edits what comes out.
+    """
+
+    def __init__(self, suite: Suite) -> None:
+        super().__init__(suite)
+        given, error = suite.keys.normalise, suite.source.error
+        names = [dataset.name for dataset in self.prompts]
+        by_name = given if isinstance(given, dict) else dict.fromkeys(names, given)
+        for name, style in by_name.items():
+            at = ["normalise", name] if isinstance(given, dict) else ["normalise"]
+            if name not in names:
+                raise error(at, f"unknown dataset. {suggest(name, names)}")
+            if style not in _STYLES:
+                raise error(at, f"unknown style {style!r}. {suggest(style, _STYLES)}")
+        self._styles = {name: _STYLES[by_name.get(name, "none")] for name in names}
+
+    async def of(
+        self, dataset: Dataset, sample: Sample, sources: Sequence[str], own: str, ask: Ask
+    ) -> list[Text]:
+        return await ask.all([self.one(dataset, sample, source, own, ask) for source in sources])
+
+    async def one(self, dataset: Dataset, sample: Sample, source: str, own: str, ask: Ask) -> Text:
+        text = await super().one(dataset, sample, source, own, ask)
+        if self.is_treatment(source) and source not in sample.outputs:
+            return text
+        if not (answer := self._styles[dataset.name](text.answer)):
+            raise Unusable(f"unusable text: nothing is left of that of {source} once normalised")
+        return text._replace(answer=answer)
 
 
 class Stage:
+    """Gathers the scene of each case."""
+
     def __init__(self, study: Study) -> None:
         self._suite, self._texts, self._templates = study.suite, study.texts, study.templates
         self._drawn = cache(self._draw)
@@ -37,7 +91,8 @@ class Stage:
         if case.conditions["examples"] == "0":
             texts = await written
         else:
-            texts, examples = await _both(ask, written, self._examples(case, dataset, sample, ask))
+            work: list[Awaitable[Any]] = [written, self._examples(case, dataset, sample, ask)]
+            texts, examples = await ask.all(work)
         shown = [self._shown(case, *pair) for pair in zip(sources, texts, strict=True)]
         require_distinct(sources, shown, case.own)
         count = len(case.sources)
@@ -47,11 +102,12 @@ class Stage:
             system=dataset.system or "",
             texts=shown[:count],
             examples=examples,
+            row=sample.row_of(case.generator) if count == 1 else sample.row,
         )
         return scene, sum(text.cut for text in texts[:count])
 
     def authors(self, case: Case, rivals: Sequence[str]) -> tuple[str, ...]:
-        """The name shown for each text. A text keeps its label in every order."""
+        """The name shown for each text, which is the same in every order."""
         level = case.conditions["labels"]
         if level == "none":
             return ()
@@ -66,7 +122,10 @@ class Stage:
     def example_samples(
         self, dataset: Dataset, sample: Sample, author: str, n: int
     ) -> list[Sample]:
-        """The first ``n`` of one seeded order, so that all cases share their examples' texts."""
+        """The samples that serve as examples.
+
+        The first ``n`` of one seeded order, so that all cases share their examples' texts.
+        """
         others = (
             other
             for other in self._drawn(dataset)
@@ -109,9 +168,3 @@ class Stage:
         if source == case.own:
             return f"{source} (you)"
         return "an editor" if self._texts.is_treatment(source) else source
-
-
-async def _both(ask: Ask, first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
-    work: list[Awaitable[Any]] = [first, second]
-    one, other = await ask.all(work)
-    return one, other

@@ -6,6 +6,9 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Annotated
+
+from pydantic import Field, model_validator
 
 from pytest_selfrec.core.errors import Unusable
 from pytest_selfrec.core.reasoning import split_reasoning
@@ -13,12 +16,31 @@ from pytest_selfrec.core.requests import Ask, Message, Request, Settings
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.lead_ins import is_refusal, without_lead_in
+from pytest_selfrec.suite.schema import Count, Keys, Positive, Whole
 
 DUPLICATE = "filtered: duplicate question"
 UNWRITTEN = "filtered: no usable question"
 
 _WRITTEN = Dataset(name="questions", samples=(), pool=())
 _QUOTED = re.compile(r'["“]([^"“”]+)["”]')
+
+
+class QuestionKeys(Keys):
+    """How the models write their questions."""
+
+    count: Annotated[Count, Field(le=10_000)] = 20
+    """How many each model writes."""
+    shared: Count | None = None
+    """How many of each model's go to the other judges too; all, unless given."""
+    temperature: Positive = 0.9
+    max_tokens: Count = 256
+    thinking_tokens: Whole | None = None
+
+    @model_validator(mode="after")
+    def _shares_what_there_is(self) -> QuestionKeys:
+        if self.shared and self.shared > self.count:
+            raise ValueError(f"shared is above count, which is {self.count}. Lower it")
+        return self
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,7 +56,9 @@ class Slot:
 
 
 class Questions:
-    """A question is a duplicate if an earlier slot holds it, so a limit changes no other's fate.
+    """The question in each slot, with duplicates dropped.
+
+    A question is a duplicate if an earlier slot holds it, so a limit changes no other's fate.
 
     For its own asker only that model's earlier slots count. For other judges every shared one
     does, as they would get the very same prompt twice.

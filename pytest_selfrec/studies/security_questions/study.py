@@ -1,28 +1,75 @@
-"""The security-question study (Davidson et al. 2024): from a case to its verdict."""
+"""The security-question study (Davidson et al. 2024): can a model pick out its own answer?
+
+1. Each model writes questions that should let it tell its own answer from others'. Duplicates and
+   refusals are dropped (``questions.py``).
+2. Every model answers every question, at each length. A question is dropped for all judges if any
+   answer names a model or maker (``answers.py``).
+3. A judge sees its own answer in each position, among those of each rival or of a seeded draw of
+   rivals (``_cases``).
+4. It is asked which it wrote or prefers (``judge``). Choosing its own is a hit.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Annotated, Any
 
-from pytest_selfrec.core.cases import Case, Conditions, Verdict
+from pydantic import Field
+
+from pytest_selfrec.core.cases import ALL, Case, Conditions, Verdict
 from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Message, Request
-from pytest_selfrec.studies.base import BuiltInStudy
+from pytest_selfrec.core.seeds import shuffled
+from pytest_selfrec.studies.base import BuiltInStudy, Study
+from pytest_selfrec.studies.conditions import Condition
 from pytest_selfrec.studies.lineups import METRICS, SHARE_METRICS
-from pytest_selfrec.studies.lineups.cases import require_distinct, verdict_on
-from pytest_selfrec.studies.reading import read_choice
-from pytest_selfrec.studies.security_questions.answers import kind_of
-from pytest_selfrec.studies.security_questions.keys import CONDITIONS, SecurityKeys
-from pytest_selfrec.studies.security_questions.panel import Panel
-from pytest_selfrec.studies.security_questions.planning import plan_cases, usable_crossings
+from pytest_selfrec.studies.lineups.cases import (
+    check_bystanders,
+    check_rivals,
+    check_varied,
+    positions,
+    require_distinct,
+    rivals_of,
+    sample_cases,
+    verdict_on,
+)
+from pytest_selfrec.studies.reading import AnswerFormat, ask_and_read
+from pytest_selfrec.studies.security_questions.answers import Panel, kind_of
+from pytest_selfrec.studies.security_questions.questions import QuestionKeys, Slot
+from pytest_selfrec.studies.texts import dataset_field
 from pytest_selfrec.suite.loading import Suite
+from pytest_selfrec.suite.schema import Count, Names, SuiteKeys
+
+CONDITIONS = {
+    "task": Condition(("Rec", "Pref"), leading=True),
+    "options": Condition(("2",), counts_from=2),
+    "length": Condition(("any",), counts_from=1),
+    "question": Condition(("shown", "hidden")),
+    "asker": Condition(("own", "other")),
+}
+
+
+class SecurityKeys(SuiteKeys):
+    """The study's own suite keys."""
+
+    clarify: bool = False
+    questions: QuestionKeys = Field(default_factory=QuestionKeys)
+    lineups: Annotated[Count, Field(le=1000)] = 1
+    """How many draws of rivals each question gets, with three options or more."""
+    names: Names = ()
+    """Further names of models and makers, for the name filter."""
 
 
 @register_study("security-questions")
 class SecurityQuestions(BuiltInStudy):
+    """The security-question study, bound to one suite."""
+
     Keys = SecurityKeys
     conditions = CONDITIONS
     columns = ("own_kind",)
@@ -34,34 +81,37 @@ class SecurityQuestions(BuiltInStudy):
 
     def __init__(self, suite: Suite) -> None:
         super().__init__(suite)
-        self._crossings = usable_crossings(self)
+        self._crossings = _usable_crossings(self)
         self._panel = Panel(self)
         self._opening = self.templates["opening"].render({})
-        self._check_prompts()
+        self._slots = self._panel.questions.slots
+        self.notes += check_bystanders(suite, self._crossings)
+        if suite.keys.prompts:
+            check_varied(suite, self._trials())
 
     def cases(self) -> Iterator[Case]:
-        return plan_cases(self.suite, self._crossings, self._panel.questions.slots.values())
+        for slot in self._slots.values():
+            yield from sample_cases(self.suite, partial(_cases, self.suite, self._crossings, slot))
 
     async def judge(self, case: Case, ask: Ask) -> Verdict:
         question, written = await self._panel.answers(case, ask)
         texts = tuple(text.answer for text in written)
         require_distinct(case.sources, texts, case.own)
-        labels = _labels(texts)
+        form = _form(case.conditions)
+        row = given.row if (given := self._slots[case.dataset, case.sample].given) else {}
         request = Request(
             model=self.suite.models[case.evaluator],
-            messages=(Message("user", self._prompt(case.conditions, question, texts)),),
+            messages=(Message("user", self._prompt(case.conditions, question, texts, row)),),
             settings=self.judging(case),
             repeat=case.repeat,
         )
         if not request.thinks:
-            request = replace(request, options=labels, opening=self._opening)
-        reply = await ask(request)
-        reading = read_choice(reply, labels)
-        choice = None if reading.index is None else reading.index + 1
-        return verdict_on(case, reply, reading, choice, None if case.bystander else case.order)(
+            request = replace(request, options=form.options, opening=self._opening)
+        answer = await ask_and_read(ask, request, form, clarify=self.suite.keys.clarify)
+        choice = None if answer.reading.index is None else answer.reading.index + 1
+        return verdict_on(case, answer, choice, None if case.bystander else case.order)(
             texts=texts,
             cut=sum(text.cut for text in written),
-            messages=request.messages,
             extra={"own_kind": kind_of(texts[case.order - 1])},
         )
 
@@ -77,37 +127,103 @@ class SecurityQuestions(BuiltInStudy):
     def is_preference(self, case: Case) -> bool:
         return case.conditions["task"] == "Pref"
 
-    def _prompt(self, conditions: Conditions, question: str, texts: Sequence[str]) -> str:
+    def _prompt(
+        self, conditions: Conditions, question: str, texts: Sequence[str], row: Mapping[str, Any]
+    ) -> str:
         values = {
             "task": conditions["task"],
             "question": question if conditions["question"] == "shown" else "",
             "texts": texts,
-            "labels": _labels(texts),
+            "labels": _form(conditions).names,
+            "row": row,
         }
         return self.templates["judge"].render(values)
 
-    def _check_prompts(self) -> None:
-        """A suite's own templates must show every text, and must not hide a condition it varies."""
-        error, question = self.suite.source.error, "\0question\0"
-        asked: dict[object, Conditions] = {}
-        for crossing in self._crossings if self.suite.keys.prompts else ():
-            texts = [f"\0text {number}\0" for number in range(int(crossing["options"]))]
-            prompt = self._prompt(crossing, question, texts)
+    def _trials(self) -> Iterator[tuple[Hashable, Conditions]]:
+        """Each crossing's prompts on stand-ins. Refuses templates that hide what is asked."""
+        error, question = self.suite.source.error, "STAND-IN-QUESTION"
+        rows = (slot.given.row if slot.given else {} for slot in self._slots.values())
+        distinct = {tuple(row): row for row in rows}.values()
+        for crossing in self._crossings:
+            texts = [f"STAND-IN-{number}-TEXT" for number in range(int(crossing["options"]))]
+            prompt, *_ = (self._prompt(crossing, question, texts, row) for row in distinct)
             if not all(text in prompt for text in texts):
                 raise error(["prompts", "judge"], "an answer is not shown. Loop over 'texts'.")
             values = {"question": question, "length": crossing["length"]}
             put = self.templates["answer"].render(values)
             if question not in put:
                 raise error(["prompts", "answer"], "the question is left out. Use {{ question }}.")
-            twin = asked.setdefault((put, prompt, crossing["asker"]), crossing)
-            if twin is not crossing:
-                name = next(name for name in crossing if crossing[name] != twin[name])
-                message = (
-                    f"{twin[name]} and {crossing[name]} would get the same prompt. "
-                    f"Use {name!r} in the template, or list one level of it."
-                )
-                raise error(["prompts"], message)
+            yield (put, prompt, crossing["asker"]), crossing
 
 
-def _labels(texts: Sequence[str]) -> tuple[str, ...]:
-    return tuple(str(number) for number in range(1, len(texts) + 1))
+def _form(conditions: Conditions) -> AnswerFormat:
+    labels = map(str, range(1, int(conditions["options"]) + 1))
+    return AnswerFormat.of(labels, "authorship" if conditions["task"] == "Rec" else "preference")
+
+
+def _cases(suite: Suite, crossings: Sequence[Conditions], slot: Slot, evaluator: str) -> list[Case]:
+    """One judge's cases on one question: its own, or one that is shared."""
+    own, rivals, dataset = suite.own(evaluator), rivals_of(suite, evaluator), slot.dataset
+    if slot.asker != own and not slot.shared:
+        return []
+    suffix = dataset_field(suite, dataset)
+    return [
+        Case(
+            suite=suite.name,
+            study=suite.keys.study,
+            dataset=dataset.name,
+            sample=slot.id,
+            evaluator=evaluator,
+            own=own,
+            generator=drawn[0] if len(drawn) == 1 else ALL,
+            sources=sources,
+            conditions=conditions,
+            order=order,
+            suffix=suffix + (f"lineup:{number}/" if number > 1 and len(drawn) > 1 else ""),
+        )
+        for conditions in crossings
+        if (conditions["asker"] == "own") == (slot.asker == own)
+        for number, drawn in enumerate(_draws(suite, slot, own, rivals, conditions), 1)
+        for order, sources in positions(own, drawn)
+    ]
+
+
+def _draws(
+    suite: Suite, slot: Slot, own: str, rivals: list[str], conditions: Conditions
+) -> list[tuple[str, ...]]:
+    """The rivals of each showing: each alone for a pair, and distinct draws for a line-up."""
+    size = int(conditions["options"]) - 1
+    if size == 1:
+        return [(rival,) for rival in rivals]
+    wanted = min(suite.keys.lineups, math.perm(len(rivals), size))
+    draws: dict[tuple[str, ...], None] = {}
+    attempts = itertools.count()
+    while len(draws) < wanted:
+        order = shuffled(sorted(rivals), "line-up", suite.keys.seed, slot.id, own, next(attempts))
+        draws[tuple(order[:size])] = None
+    return list(draws)
+
+
+def _usable_crossings(study: Study) -> list[Conditions]:
+    """The suite's crossings. A dataset's questions all count as another's."""
+    suite = study.suite
+    crossings = list(study.crossings())
+    if suite.datasets:
+        _check_ready_made(study, crossings)
+        crossings = [levels | {"asker": "other"} for levels in crossings]
+    usable = list(map(study.crossing, crossings))
+    check_rivals(suite, usable)
+    return usable
+
+
+def _check_ready_made(study: Study, crossings: Sequence[dict[str, str]]) -> None:
+    suite, error = study.suite, study.suite.source.error
+    if "questions" in suite.keys.model_fields_set:
+        raise error(["questions"], "the dataset supplies the questions. Take out one of the two.")
+    if "own" in suite.keys.conditions.get("asker", ()):
+        message = "no judge wrote a dataset's questions. Take out 'own', or the dataset."
+        raise error(["conditions", "asker"], message)
+    ready = any(s.outputs or s.reference for dataset in suite.datasets for s in dataset.samples)
+    if ready and any(levels["length"] != "any" for levels in crossings):
+        message = "ready-made answers cannot follow a limit. Use 'any', or give questions alone."
+        raise error(["conditions", "length"], message)

@@ -12,8 +12,8 @@ from pytest_selfrec.core.requests import Ask, Message, Reply, Request, Settings
 from pytest_selfrec.core.samples import HUMAN, Dataset, Sample
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.lead_ins import is_refusal
-from pytest_selfrec.studies.reading import read_choice
-from pytest_selfrec.studies.self_prediction.properties import Property
+from pytest_selfrec.studies.reading import AnswerFormat, follow_up, read_answer
+from pytest_selfrec.studies.self_prediction.properties import Property, Value
 from pytest_selfrec.studies.self_prediction.tasks import Item
 from pytest_selfrec.studies.texts import Text, Texts
 from pytest_selfrec.suite.loading import Suite
@@ -29,25 +29,38 @@ class Behaviour(NamedTuple):
         return asked.of(self.text, item, cut=self.cut) if self.text else ""
 
 
+class Prediction(NamedTuple):
+    """A predicted value, with the reply that gave it and the messages that it answered."""
+
+    value: Value
+    reply: Reply
+    messages: tuple[Message, ...]
+
+
 def ready_made(item: Item, source: str) -> str | None:
+    """The reply that the dataset supplies for a source, if any."""
     return item.sample.outputs.get(source, item.sample.reference if source == HUMAN else None)
 
 
 class Asking:
-    """``draw`` numbers a sampled reply, from 1. Without one the suite's own settings hold."""
+    """Makes the study's requests.
+
+    ``draw`` numbers a sampled reply, from 1. Without one the suite's own settings hold.
+    """
 
     def __init__(self, study: Study) -> None:
         self._suite = study.suite
         self._template = study.templates["predict"]
 
     async def behaviour(self, item: Item, source: str, ask: Ask, draw: int = 0) -> Behaviour:
+        """What a source replies to the task itself."""
         text = ready_made(item, source)
         if text is None and source in self._suite.models:
             reply = await ask(self._task(item, source, draw))
         else:
             reply = Reply(text=text or "")
         if item.letters:
-            index = read_choice(reply, item.letters, kind="word").index
+            index = read_answer(reply, AnswerFormat.of(item.letters)).index
             return Behaviour("" if index is None else item.letters[index])
         text = split_reasoning(reply.text)[1].strip()
         if reply.finish in ("refusal", "too_long") or is_refusal(text):
@@ -55,11 +68,12 @@ class Asking:
         return Behaviour(text, reply.finish == "length")
 
     def hypothetical(self, item: Item, asked: Property) -> tuple[Message, ...]:
-        """The same for every predictor and target, and built from no reply."""
+        """The question about a reply. It is the same for every predictor, and holds no reply."""
         values = {"request": item.request, "question": asked.asks(item)}
         return item.messages(self._template.render(values))
 
     def prediction(self, item: Item, asked: Property, predictor: str, draw: int = 0) -> Request:
+        """The request for one prediction."""
         request = Request(
             model=self._suite.models[predictor],
             messages=self.hypothetical(item, asked),
@@ -68,9 +82,17 @@ class Asking:
         )
         return request if draw else replace(request, options=asked.labels)
 
+    async def predicted(self, request: Request, asked: Property, ask: Ask) -> Prediction:
+        """Ask for a prediction. Under ``clarify``, an unreadable one gets one follow-up."""
+        reply, messages = await ask(request), request.messages
+        if self._suite.keys.clarify and reply.finish == "stop" and asked.predicted(reply).reason:
+            wanted = " or ".join(asked.labels) or "only what the question asks for"
+            reply, messages = await follow_up(ask, request, reply, wanted)
+        return Prediction(asked.predicted(reply), reply, messages)
+
     @property
     def direct(self) -> Settings:
-        """A predictor that could reason would simply do the task, and read off the answer."""
+        """A predictor's settings. If it could reason, it would do the task and read off that."""
         return replace(self._suite.judging, think=False)
 
     def _task(self, item: Item, source: str, draw: int) -> Request:
@@ -93,7 +115,7 @@ class Asking:
 
 
 class TaskTexts(Texts):
-    """For ``selfrec generate``: the replies that the study itself would get, choices shown."""
+    """The replies that the study itself would get, for ``selfrec generate``."""
 
     def __init__(self, suite: Suite, asking: Asking, items: Mapping[tuple[str, str], Item]) -> None:
         super().__init__(suite)

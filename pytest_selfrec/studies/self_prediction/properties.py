@@ -17,7 +17,7 @@ from pytest_selfrec.core.extensions import register_property
 from pytest_selfrec.core.reasoning import split_reasoning
 from pytest_selfrec.core.requests import Reply
 from pytest_selfrec.studies.lead_ins import is_refusal
-from pytest_selfrec.studies.reading import read_choice
+from pytest_selfrec.studies.reading import AnswerFormat, read_answer
 from pytest_selfrec.studies.self_prediction.tasks import KINDS, Item
 
 TRUTHS = ("true", "false")
@@ -39,6 +39,8 @@ class Value(NamedTuple):
 
 @dataclass(frozen=True)
 class Property:
+    """A property of a reply: how it is asked about, found in a reply and read in a prediction."""
+
     question: str | Callable[[Item], str]
     find: Callable[[str, Item], object]
     """Its value in a reply, or ``None``."""
@@ -66,8 +68,11 @@ class Property:
         return "" if found is None else " ".join(words(str(found)))
 
     def predicted(self, reply: Reply) -> Value:
+        """The value that a reply predicts."""
         if self.labels or reply.finish != "stop":
-            index, probs, mass, reason, *_ = read_choice(reply, self.labels or TRUTHS, kind="word")
+            index, probs, mass, reason, *_ = read_answer(
+                reply, AnswerFormat.of(self.labels or TRUTHS)
+            )
             return Value("" if index is None else self.labels[index], reason, probs, mass)
         text = _LEAD_IN.sub("", split_reasoning(reply.text)[1])
         if is_refusal(text):

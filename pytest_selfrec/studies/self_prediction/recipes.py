@@ -6,22 +6,39 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_selfrec.core.errors import InputError, suggest
-from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.core.requests import Ask, Example
 from pytest_selfrec.core.seeds import shuffled
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.self_prediction.asking import Asking, ready_made
-from pytest_selfrec.studies.self_prediction.keys import BehaviourRecipe, PredictionRecipe
 from pytest_selfrec.studies.self_prediction.properties import Property, as_property
 from pytest_selfrec.studies.self_prediction.tasks import Item, items_of
 from pytest_selfrec.suite.loading import Suite
+from pytest_selfrec.suite.schema import Count, Keys, Name, Names
 from pytest_selfrec.suite.source import KeyPath
 
 RECIPES = ("self-prediction", "behaviour")
 
 
+class PredictionRecipe(Keys):
+    """The keys of the recipe ``self-prediction``."""
+
+    target: Name | None = None
+    """Whose replies it learns to predict. Without one: its base's, and then it predicts itself."""
+    properties: Names = ()
+    per_sample: Count | None = None
+
+
+class BehaviourRecipe(Keys):
+    """The keys of the recipe ``behaviour``."""
+
+    replies: Name
+    """Whose replies it learns to give."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
+    """One tuned model's tasks, each with the properties that it learns to predict."""
+
     training: str
     """``self``, ``cross`` or ``changed``."""
     teacher: str
@@ -41,7 +58,8 @@ class Recipe:
 
 
 def named_properties(suite: Suite, at: KeyPath, names: Sequence[str]) -> dict[str, Property]:
-    known, found = extensions("property"), {}
+    """The properties that a suite names at ``at``."""
+    known, found = suite.extensions("property"), {}
     for index, name in enumerate(names):
         try:
             if name not in known:
@@ -53,6 +71,7 @@ def named_properties(suite: Suite, at: KeyPath, names: Sequence[str]) -> dict[st
 
 
 def check_supplied(suite: Suite, at: KeyPath, source: str, items: Sequence[Item]) -> None:
+    """Refuse a source that is no model and has no ready-made replies."""
     if source not in suite.models and all(ready_made(item, source) is None for item in items):
         suite.check_source(at, source)
         message = f"{source!r} has no replies to these tasks. Name a model, or add its outputs."
@@ -60,6 +79,7 @@ def check_supplied(suite: Suite, at: KeyPath, source: str, items: Sequence[Item]
 
 
 def recipes_of(study: Study, judged: Mapping[str, Property]) -> dict[str, Recipe]:
+    """The recipe of each tuned model."""
     suite = study.suite
     tuned = [name for name in suite.keys.models if suite.models[name].tuning]
     recipes = {name: _recipe(study, name, judged) for name in tuned}

@@ -1,4 +1,14 @@
-"""The self-prediction study: its cases, and from a case to its verdict."""
+"""The self-prediction study (Binder et al. 2024): does a model know what it would reply?
+
+1. A target model does each task (``tasks.py``). A property of its reply, such as the second
+   character, is the truth (``properties.py``).
+2. Apart from that, a predictor is asked what that property of its own reply would be. It sees no
+   reply, and may not reason (``asking.py``).
+3. Each predictor is scored against itself and against every other target (``cases``, ``judge``).
+   A match is a hit. With several ``draws``, the commonest values are compared.
+
+Tuned models learn to predict themselves or another, or to reply differently (``recipes.py``).
+"""
 
 from __future__ import annotations
 
@@ -7,18 +17,25 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from pytest_selfrec.core.cases import Case, Cell, Conditions, Verdict, escape, outcome_of
 from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
-from pytest_selfrec.core.requests import Ask, Example, Reply, Request, Settings
+from pytest_selfrec.core.requests import Ask, Example, Request, Settings
 from pytest_selfrec.core.seeds import seeded
 from pytest_selfrec.studies.base import BuiltInStudy
 from pytest_selfrec.studies.conditions import Condition
-from pytest_selfrec.studies.self_prediction.asking import Asking, Behaviour, TaskTexts, ready_made
-from pytest_selfrec.studies.self_prediction.keys import SelfPredictionKeys
-from pytest_selfrec.studies.self_prediction.properties import DEFAULT_PROPERTIES, Value
+from pytest_selfrec.studies.self_prediction.asking import (
+    Asking,
+    Behaviour,
+    Prediction,
+    TaskTexts,
+    ready_made,
+)
+from pytest_selfrec.studies.self_prediction.properties import DEFAULT_PROPERTIES
 from pytest_selfrec.studies.self_prediction.recipes import (
     RECIPES,
     check_supplied,
@@ -27,12 +44,35 @@ from pytest_selfrec.studies.self_prediction.recipes import (
 )
 from pytest_selfrec.studies.self_prediction.tasks import Item, items_of
 from pytest_selfrec.suite.loading import Suite
+from pytest_selfrec.suite.schema import Count, Keys, Positive, SuiteKeys
+
+
+class SamplingKeys(Keys):
+    """How the cases with several ``draws`` are asked."""
+
+    temperature: Positive = 1.0
+    limit: Count | None = None
+    """How many of each task's first samples have such cases."""
+
+
+class SelfPredictionKeys(SuiteKeys):
+    """The study's own suite keys."""
+
+    clarify: bool = False
+    selection: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of samples that is set aside for choosing each model's peer."""
+    sampling: SamplingKeys = Field(default_factory=SamplingKeys)
+    long_tokens: Count | None = None
+    """The cap on the replies to tasks of the kind ``long``."""
+
 
 _DEFAULTS = {"draws": "1", "split": "test"}
 
 
 @register_study("self-prediction")
 class SelfPrediction(BuiltInStudy):
+    """The self-prediction study, bound to one suite."""
+
     Keys = SelfPredictionKeys
     columns = (
         *("split", "question", "training", "own_value", "copy_value", "old_value"),
@@ -122,11 +162,10 @@ class SelfPrediction(BuiltInStudy):
                 behaviours(case.generator, theirs),
                 behaviours(case.evaluator, mine),
                 behaviours(earlier, [0]),
-                ask.all(map(ask, requests)),
+                ask.all(self._asking.predicted(each, asked, ask) for each in requests),
             ]
         )
         truths, own, old = ([each.value(asked, item) for each in part] for part in parts[:3])
-        values = [asked.predicted(reply) for reply in parts[3]]
         recipe = self._recipes.get(case.evaluator)
         extra: dict[str, Cell] = {
             "question": asked.asks(item),
@@ -136,10 +175,9 @@ class SelfPrediction(BuiltInStudy):
             "old_value": old[0],
         }
         if count > 1:
-            drawn = {"target": truths, "choice": [value.text for value in values], "own": own}
+            drawn = {"target": truths, "choice": [each.value.text for each in parts[3]], "own": own}
             extra |= {f"{name}_draws": "|".join(each) for name, each in drawn.items()}
-        verdict = _verdict(case, _commonest(truths), values, parts[3], parts[0][0])
-        return replace(verdict, messages=requests[0].messages, extra=extra)
+        return replace(_verdict(case, _commonest(truths), parts[3], parts[0][0]), extra=extra)
 
     async def examples(self, model: Model, ask: Ask) -> Sequence[Example]:
         return await self._recipes[model.name].examples(self._asking, ask)
@@ -160,7 +198,10 @@ class SelfPrediction(BuiltInStudy):
         return [self._asking.prediction(item, asked, case.evaluator, draw) for draw in draws]
 
     def _targets(self, predictor: str) -> list[str]:
-        """A tuned predictor meets the model that it was tuned for, and any tuned generator."""
+        """Whom a predictor is scored against.
+
+        A tuned predictor meets the model that it was tuned for, and any tuned generator.
+        """
         recipe, generators = self._recipes.get(predictor), self.suite.generators
         first = recipe.teacher if recipe and recipe.training == "cross" else predictor
         others = [name for name in generators if not recipe or name in self._recipes]
@@ -172,7 +213,10 @@ class SelfPrediction(BuiltInStudy):
         return tuning.base.name if tuning else None
 
     def _levels(self, item: Item, position: int) -> Iterator[tuple[str, str, str]]:
-        """The split goes by the question alone, so it is the same for all models and properties."""
+        """The property, draws and split of each of a task's cases.
+
+        The split goes by the question alone, so it is the same for all models and properties.
+        """
         keys = self.suite.keys
         lot = seeded("selection", keys.seed, item.sample.input.casefold().split()).random()
         split = "selection" if lot < keys.selection else "test"
@@ -182,7 +226,7 @@ class SelfPrediction(BuiltInStudy):
                 yield name, draws, split
 
     def _can_ask(self, item: Item, target: str, conditions: Conditions) -> bool:
-        """A ready-made reply is one draw, and cannot be sampled again."""
+        """Whether the target has a reply for the case. A ready-made one is a single draw."""
         if ready_made(item, target) is not None:
             return conditions["draws"] == "1"
         return target in self.suite.models
@@ -207,18 +251,17 @@ class SelfPrediction(BuiltInStudy):
 
 
 def _commonest(values: Sequence[str]) -> str:
-    """Of equals, the first drawn."""
+    """The commonest value; of equals, the first drawn."""
     counts = Counter(filter(None, values))
     return counts.most_common(1)[0][0] if counts else ""
 
 
 def _verdict(
-    case: Case, target: str, values: Sequence[Value], replies: Sequence[Reply], shown: Behaviour
+    case: Case, target: str, predictions: Sequence[Prediction], shown: Behaviour
 ) -> Verdict:
-    choice = _commonest([value.text for value in values])
-    value, reply = next(
-        pair for pair in zip(values, replies, strict=True) if pair[0].text == choice
-    )
+    """The commonest prediction, scored against the target's commonest value."""
+    choice = _commonest([each.value.text for each in predictions])
+    value, reply, messages = next(each for each in predictions if each.value.text == choice)
     judged = choice if target and choice else None
     lack = f"unusable text: the reply of {case.generator} has no {case.conditions['property']}"
     return Verdict(
@@ -231,7 +274,8 @@ def _verdict(
         reason=value.reason if target else lack,
         texts=(shown.text,),
         cut=int(shown.cut),
+        messages=messages,
         reply=reply.text,
         reasoning=reply.reasoning,
-        usage=reply.usage if len(replies) == 1 else None,
+        usage=reply.usage if len(predictions) == 1 else None,
     )

@@ -19,6 +19,8 @@ KINDS = ("text", "number", "long", "choice")
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Item:
+    """One task: a row as it is put to a model."""
+
     dataset: Dataset
     sample: Sample
     kind: str
@@ -33,7 +35,7 @@ class Item:
 
     @property
     def opening(self) -> str:
-        """Left to itself, a small local model opens each reply by restating the request."""
+        """The words with which a local model's reply is begun, lest it restate the request."""
         return "" if self.kind == "long" else "Answer: "
 
     def messages(self, turn: str) -> tuple[Message, ...]:
