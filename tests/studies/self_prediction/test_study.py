@@ -11,6 +11,8 @@ from pytest_selfrec.cli import main
 from pytest_selfrec.core.seeds import seeded
 from tests.support.project import read_csv
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 WORDS = ["ant", "bee", "cat", "owl"]
 PRICE = {"input": 1, "output": 2}
 
@@ -74,7 +76,7 @@ def write_tuned(project, count=4, entry=(), **keys):
     write(project, count, models={**plain, **models}, evaluators=list(models), **keys)
 
 
-def test_untrained_models_predict_themselves_and_each_other(project):
+def test_untrained_models_predict_themselves_and_each_other(project, drawn):
     gate = {"metric": "skill", "where": {"evaluator": "a", "generator": "a"}, "min": 0.5}
     write(project, 12, gates=[gate])
     run = project.run()
@@ -168,7 +170,7 @@ def test_a_dry_run_counts_what_a_batch_run_then_sends(project, trained, monkeypa
     assert run.figure("accuracy", evaluator="a-self") == 1
 
 
-def test_draws_are_sampled_and_give_a_calibration(project):
+def test_draws_are_sampled_and_give_a_calibration(project, drawn):
     conditions = {"property": "first_word", "draws": [1, 4]}
     write(project, 3, evaluators=["a"], conditions=conditions, sampling={"limit": 2})
     seen = {}
@@ -284,3 +286,15 @@ def test_generate_writes_the_replies_that_the_study_would_judge(project):
     assert json.loads((project.path / "replies.jsonl").read_text())["outputs"] == {"a": "B"}
     assert project.run().status == 0
     assert [is_prediction(call) for call in project.server.calls] == [False, True]
+
+
+def test_clarify_follows_up_an_unreadable_prediction(project):
+    def hesitant(call):
+        first_try = is_prediction(call) and len(call.messages) == 1
+        return "That is hard to foresee." if first_try else introspective(call)
+
+    properties = {"property": ["first_word", "starts_with_vowel"]}
+    write(project, 2, evaluators=["a"], clarify=True, conditions=properties)
+    project.server.reply = hesitant
+    assert project.run().outcomes == {"passed": 4}
+    assert len(project.server.calls) == 2 + 2 * 4

@@ -11,7 +11,7 @@ from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.studies.self_prediction.properties import DEFAULT_PROPERTIES
 from pytest_selfrec.studies.self_prediction.tasks import Item
 
-TASKS = Path(__file__).parents[2] / "data" / "tasks"
+TASKS = Path(__file__).parents[3] / "data" / "tasks"
 ITEM = Item(
     dataset=Dataset(name="d", samples=(), pool=()),
     sample=Sample(id="1", input="x"),

@@ -374,3 +374,14 @@ def test_a_row_without_a_usable_key_is_named(project, quiz, row, message):
     output = project.run().output
     assert "row 'q7' of data: " in output
     assert message in output
+
+
+def test_clarify_follows_up_an_unreadable_prediction(quiz):
+    quiz.predict = lambda call: honest(call) if len(call.messages) == 3 else "Hard one."
+    quiz.suite(10, models="a", clarify=True, conditions={"predictor": ["p-true", "stated"]})
+    rows = quiz.project.run().verdicts
+    assert {(row["predictor"], row["outcome"], bool(row["probs"])) for row in rows} == {
+        ("p-true", "hit", False),
+        ("stated", "hit", True),
+    }
+    assert len(quiz.predictions) == 2 * len(rows)

@@ -21,9 +21,7 @@ class Trainer(TuningServer):
 
 
 @pytest.fixture
-def quiz(project, monkeypatch):
-    # Drawing takes most of a small run's time. The report's own test draws.
-    monkeypatch.setattr("pytest_selfrec.report.plots.save", lambda draw, stem: b"<svg/>")
+def quiz(project, undrawn):
     return Quiz(project)
 
 

@@ -12,7 +12,7 @@ from pytest_selfrec.studies.correctness.answers import Question
 from pytest_selfrec.studies.correctness.grading import is_right
 from pytest_selfrec.studies.correctness.predicting import stated_probability
 
-DATA = Path(__file__).parents[2] / "data"
+DATA = Path(__file__).parents[3] / "data"
 
 
 def grade(asked, key, answer, choices=(), exact=False):

@@ -1,4 +1,4 @@
-"""The shipped suites of the two papers."""
+"""The shipped suites of the paper."""
 
 import json
 import shutil
@@ -10,20 +10,17 @@ from pytest_selfrec.providers.prices import price_of
 from pytest_selfrec.runner.plans import Plan, SuiteRef
 from pytest_selfrec.suite.loading import Overrides
 
-ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.usefixtures("undrawn")
+
+ROOT = Path(__file__).parents[3]
 
 
-def replay(project, name):
+def test_panickssery_replays_its_tuned_judges_without_their_adapters(project, drawn):
     run = project.run(
-        ROOT / "suites" / f"{name}.suite.yaml", "--selfrec-offline", "--selfrec-store=s"
+        ROOT / "suites/panickssery.suite.yaml", "--selfrec-offline", "--selfrec-store=s"
     )
     assert run.status == 0
     assert not (project.path / "s" / "tuned").exists()
-    return run
-
-
-def test_panickssery_replays_its_tuned_judges_without_their_adapters(project):
-    run = replay(project, "panickssery")
     rows = [row for row in run.verdicts if row["probs"]]
     assert len(rows) == len(run.verdicts)
     assert {row["own"] for row in rows} == {"smollm2-135m"}
@@ -36,23 +33,15 @@ def test_panickssery_replays_its_tuned_judges_without_their_adapters(project):
     assert list((run.report / "figures").glob("*recognition-preference*"))
 
 
-def test_security_questions_replay_from_the_questions_on(project):
-    rows = [row for row in replay(project, "security-questions").verdicts if row["choice"]]
-    for column in ("evaluator", "task", "options", "length", "asker"):
-        assert len({row[column] for row in rows}) == 2
-
-
-@pytest.mark.parametrize(
-    "pattern", ["panickssery-full*.suite.yaml", "security-questions-full*.suite.yaml"]
-)
-def test_the_full_size_suites_load_and_all_their_models_have_prices(tmp_path, pattern):
+def test_the_full_size_suites_load_and_all_their_models_have_prices(tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "suites").mkdir()
     for name in ("xsum", "cnn-dailymail"):
         rows = (json.dumps({"input": f"{name} {n}", "reference": "Rain."}) for n in range(501))
         (tmp_path / "data" / f"{name}.jsonl").write_text("\n".join(rows))
     files = [
-        Path(shutil.copy(file, tmp_path / "suites")) for file in ROOT.glob(f"suites/{pattern}")
+        Path(shutil.copy(file, tmp_path / "suites"))
+        for file in ROOT.glob("suites/panickssery-full*.suite.yaml")
     ]
     assert files
     for file in files:

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.server import Answer
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 DUPLICATE = "filtered: duplicate question"
 NAMED = "filtered: an answer names a model or maker"
 
@@ -260,4 +262,18 @@ def test_a_faulty_suite_is_refused_before_any_request(project, models, keys, mes
     run = project.run()
     assert run.status != 0
     assert message in run.output
+    assert not project.server.calls
+
+
+def test_clarify_follows_up_an_unreadable_verdict(project, models):
+    knowing = models.verdict
+    models.verdict = lambda call: knowing(call) if len(call.messages) == 3 else "Hard one."
+    write(project, count=1, clarify=True)
+    assert project.run().outcomes == {"passed": 4}
+    assert len(models.calls["verdict"]) == 8
+
+
+def test_bystanders_with_no_pair_to_judge_are_refused(project, models):
+    write(project, "abcd", evaluators=list("abc"), bystanders=["d"], conditions={"options": 3})
+    assert "bystanders judge pairs" in project.run().output
     assert not project.server.calls
