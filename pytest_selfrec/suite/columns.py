@@ -21,6 +21,7 @@ _GROUPS = ("outputs", "traces")
 _LISTS = ("answer", "choices")
 # Read in any case: a sample's own columns, then those that the built-in studies look for.
 _OURS = ("id", "input", "reference", *_GROUPS, *_LISTS, "kind", "marked", "stance")
+_WRITTEN_OUT = (int, float, decimal.Decimal, datetime.date, uuid.UUID)
 _ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
@@ -136,7 +137,7 @@ def as_text(name: str, value: Any) -> str:
             value = value.decode()
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, int | float | decimal.Decimal | datetime.date | uuid.UUID):
+    if isinstance(value, _WRITTEN_OUT):
         return str(value)
     if not isinstance(value, str):
         raise InputError(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -35,9 +34,9 @@ def make_samples(
     """
     lines = []
     for place, row in records:
-        with _at(origin, place):
+        with _Place(origin, place):
             lines.append(_Line(place, reader.rename(row), row))
-    with _at(origin):
+    with _Place(origin):
         if not lines:
             raise InputError("there are no rows. Add one with an id and an input.")
         reader.check_complete()
@@ -48,12 +47,18 @@ def make_samples(
     return tuple(sheet.long(*long) if long else sheet.wide())
 
 
-@contextmanager
-def _at(*place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{', '.join(place)}: {error}") from None
+class _Place:
+    """A block whose ``InputError`` gains the file and the row. Cheap enough to enter for each."""
+
+    def __init__(self, *parts: str) -> None:
+        self._parts = parts
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        if isinstance(error, InputError):
+            raise InputError(f"{', '.join(self._parts)}: {error}") from None
 
 
 class _Sheet:
@@ -67,14 +72,15 @@ class _Sheet:
         self._reader = reader
         self._conversations = conversations
         self._numbered = not any("id" in line.cells for line in lines)
-        names = (name for line in lines for name in (*line.written, *line.cells) if name)
-        self._blank_row = dict.fromkeys(names, "")
+        shapes = dict.fromkeys((*line.written, *line.cells) for line in lines)
+        self._blank_row = {name: "" for names in shapes for name in names if name}
 
     def wide(self) -> Iterator[Sample]:
-        self._check_no_other_id([[line] for line in self._lines])
+        if self._numbered:
+            self._check_no_other_id([[line] for line in self._lines])
         places: dict[str, str] = {}
         for number, line in enumerate(self._lines, 1):
-            with _at(self._origin, line.place):
+            with _Place(self._origin, line.place):
                 identifier = str(number) if self._numbered else _identifier(line.cells)
                 if identifier in places:
                     raise InputError(
@@ -87,7 +93,8 @@ class _Sheet:
 
     def long(self, author: str, output: str) -> Iterator[Sample]:
         groups = self._groups()
-        self._check_no_other_id(list(groups.values()))
+        if self._numbered:
+            self._check_no_other_id(list(groups.values()))
         varying = _varying(groups.values())
         for number, (key, lines) in enumerate(groups.items(), 1):
             identifier = str(number) if self._numbered else key
@@ -97,18 +104,18 @@ class _Sheet:
             for name, line in self._authors(identifier, lines, author, output).items():
                 rows[name] = self._row(line, common)
                 if output in line.cells:
-                    with _at(self._origin, line.place):
+                    with _Place(self._origin, line.place):
                         cells[f"outputs.{name}"] = as_text(output, line.cells[output])
             first = self._row(lines[0], {})
             shared = Row({name: first[name] for name in first if name not in varying} | common)
-            with _at(self._origin, lines[0].place):
+            with _Place(self._origin, lines[0].place):
                 yield replace(self._sample(identifier, cells | common, shared), rows=rows)
 
     def _groups(self) -> dict[str, list[_Line]]:
         """The rows of each id or, without ids, of each input."""
         groups: dict[str, list[_Line]] = {}
         for line in self._lines:
-            with _at(self._origin, line.place):
+            with _Place(self._origin, line.place):
                 cells = line.cells
                 key = self._input(cells)["input"] if self._numbered else _identifier(cells)
             groups.setdefault(key, []).append(line)
@@ -137,7 +144,7 @@ class _Sheet:
     ) -> dict[str, _Line]:
         authors: dict[str, _Line] = {}
         for line in lines:
-            with _at(self._origin, line.place):
+            with _Place(self._origin, line.place):
                 if author not in line.cells and output not in line.cells:
                     continue
                 if author not in line.cells:
@@ -153,7 +160,7 @@ class _Sheet:
 
     def _check_no_other_id(self, groups: Sequence[Sequence[_Line]]) -> None:
         """Refuse to number samples that a column already names, as other files will go by it."""
-        for column in groups[0][0].cells if self._numbered else ():
+        for column in groups[0][0].cells:
             if _LIKE_AN_ID.fullmatch(fold(column)):
                 ids = [{repr(line.cells.get(column)) for line in lines} for lines in groups]
                 if sum(map(len, ids)) == len(groups) == len(set().union(*ids)):
@@ -167,17 +174,19 @@ class _Sheet:
         """Every column of the file, with an empty text for a cell that this row lacks."""
         # NaN differs from itself.
         filled = {k: v for k, v in line.written.items() if k and v is not None and v == v}
-        return Row(self._blank_row | filled | line.cells | common)
+        return Row({**self._blank_row, **filled, **line.cells, **common})
 
     def _input(self, cells: Mapping[str, Any]) -> dict[str, Any]:
         """A sample's ``input`` and ``turns``."""
         if "input" not in cells:
             raise InputError("the input is blank or missing. Fill it in, or delete the row.")
         turns = as_turns(cells["input"], in_text=self._conversations)
+        if not turns:
+            return {"input": as_text("input", cells["input"])}
         if len(turns) == 1 and turns[0].role == "user":
             return {"input": turns[0].content, "turns": turns}
         written = "\n\n".join(f"{role.capitalize()}: {content}" for role, content in turns)
-        return {"input": as_text("input", written or cells["input"]), "turns": turns}
+        return {"input": as_text("input", written), "turns": turns}
 
     def _sample(self, identifier: str, cells: Mapping[str, Any], row: Row) -> Sample:
         texts: dict[str, dict[str, str]] = {"outputs": {}, "traces": {}}

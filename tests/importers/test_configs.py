@@ -168,6 +168,7 @@ def test_the_real_configs_import(reference, run_import, out):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.model
 def test_a_real_config_gives_valid_verdicts_on_a_local_model(reference, run_import, out):
     swaps = ("--evaluators", "smollm2-135m", "--generators", "caps-S4", "--max-tokens", "8")
