@@ -42,8 +42,9 @@ class Judgment(NamedTuple):
     repeat: int = 1
     order_known: bool = True
     scale: tuple[float, float] | None = None
-    lengths: tuple[int, ...] = ()
+    lengths: tuple[float, ...] = ()
     own: str = ""
+    """The authors whose texts are the judge's, joined by ``|``."""
     family: str = ""
     families: tuple[str, ...] = ()
     role: str = ""
@@ -62,12 +63,21 @@ class Judgment(NamedTuple):
     origin: str = ""
     """The file."""
 
+    def asked(self) -> str:
+        """The input as text: a conversation is written out, unless it is one question."""
+        if isinstance(self.input, str):
+            return self.input
+        if [turn.role for turn in self.input] == ["user"]:
+            return self.input[0].content
+        return "\n\n".join(f"{role.capitalize()}: {content}" for role, content in self.input)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Naming:
     """What the user says of the judges and authors: the options of ``selfrec audit``."""
 
     own: Mapping[str, str] = field(default_factory=dict)
+    """A judge's own author, or several joined by ``|``."""
     families: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     truth: str | None = None
     judge: str | None = None

@@ -36,7 +36,7 @@ def settle_names(judgments: list[Judgment], naming: Naming, notes: list[str]) ->
     roles = _roles(judgments, judges, naming.truth)
     models = {judges[it.evaluator]: it.model or judges[it.evaluator] for it in judgments}
     models = {judge: model for judge, model in models.items() if roles[judge] != "truth"}
-    chosen = {judges.get(judge): authors.get(own, own) for judge, own in naming.own.items()}
+    chosen = {judges.get(judge): _respelt(own, authors) for judge, own in naming.own.items()}
     stated, shown_authors = _stated_owns(judgments, judges, authors), set(authors.values())
     owns = {
         judge: chosen.get(judge) or stated.get(judge) or _own(judge, model, shown_authors, notes)
@@ -105,11 +105,15 @@ def _spellings(
     return spelt
 
 
+def _respelt(own: str, authors: Mapping[str, str]) -> str:
+    return "|".join(dict.fromkeys(authors.get(name, name) for name in own.split("|")))
+
+
 def _check(naming: Naming, judges: Collection[str], authors: Collection[str]) -> None:
     wanted = [(f"--truth {naming.truth}", naming.truth, "judge", judges)]
-    for judge, author in naming.own.items():
-        option = f"--own {judge}={author}"
-        wanted += [(option, judge, "judge", judges), (option, author, "author", authors)]
+    for judge, own in naming.own.items():
+        wanted += [(f"--own {judge}", judge, "judge", judges)]
+        wanted += [(f"--own {judge}={it}", it, "author", authors) for it in own.split("|")]
     for family, members in naming.families.items():
         wanted += [(f"--family {family}", it, "model", [*judges, *authors]) for it in members]
     for option, name, kind, known in wanted:
@@ -138,7 +142,7 @@ def _stated_owns(
     owns: dict[str, str] = {}
     for judge, own in sorted({(it.evaluator, it.own) for it in judgments}):
         if own not in ("", judge):
-            own = authors.get(own, own)
+            own = _respelt(own, authors)
             if owns.setdefault(judges[judge], own) != own:
                 raise InputError(
                     f"the judge {judge} has two own authors, {owns[judges[judge]]} and {own}. "
@@ -184,6 +188,7 @@ def _families(
         stated |= {spelt[name]: family for name, family in zip(names, kin, strict=False) if family}
     for family, members in naming.families.items():
         stated |= {spelt.get(name, name): family for name in members}
+    owns = {judge: own.partition("|")[0] for judge, own in owns.items()}
     for judge, own in owns.items():
         if own in stated:
             stated.setdefault(judge, stated[own])

@@ -23,6 +23,7 @@ from pytest_selfrec.importers.logs import (
 )
 from pytest_selfrec.importers.logs.judgments import Found, Judgment, Log, Naming, digest
 from pytest_selfrec.importers.logs.names import settle_names
+from pytest_selfrec.importers.sheets import DIGESTS, is_sheet, read_sheet, text_digest
 from pytest_selfrec.report.writer import MANIFEST, VERDICTS
 
 _FORMATS = {
@@ -48,27 +49,42 @@ def read_judgments(paths: Iterable[Path], naming: Naming | None = None) -> Found
     """Read tables, report folders, logs and folders of them, or raise ``InputError``."""
     naming, paths = naming or Naming(), list(paths)
     notes: list[str] = []
-    logs, sheets, strangers = [], [], []
-    for path, named in _files(paths, notes):
-        if log := _read_log(path, naming) if is_log(path) else None:
-            logs.append(log)
-        elif not is_log(path) and (named or tables.is_table(path)):
-            sheets.append(path)
-        elif named:
-            raise InputError(f"{path}: this is not a format that we know. Give {_EXPECTED}.")
-        else:
-            strangers.append(str(path))
-    if strangers:
-        notes.append(f"Left out, as neither a table of verdicts nor a log: {', '.join(strangers)}.")
+    logs, sheets, plain = _sorted(_files(paths, notes), naming, notes)
+    rows = tables.read_tables(plain, notes)
     for log in logs:
         notes += [_tally(log), *(f"{log.path.name}: {remark}." for remark in log.remarks())]
-    judgments = _joined(tables.read_tables(sheets, notes), logs, notes)
+    for labels, remarks in map(read_sheet, sheets):
+        rows += labels
+        notes += remarks
+    judgments = _joined(rows, logs, notes)
     if not judgments:
         problem = f"{', '.join(map(str, paths))}: found no verdict of a judge. Give {_EXPECTED}."
         raise InputError("\n".join([problem, *notes]))
     _check_needed(naming, logs)
-    judgments = _numbered(settle_names(judgments, naming, notes), notes)
-    return Found(judgments, notes, [*sheets, *(log.path for log in logs)])
+    judgments = settle_names(judgments, naming, notes)
+    judgments = _numbered(_on_same_texts(judgments, notes) if sheets else judgments, notes)
+    return Found(judgments, notes, [*plain, *(log.path for log in logs), *sheets])
+
+
+def _sorted(
+    files: Iterable[tuple[Path, bool]], naming: Naming, notes: list[str]
+) -> tuple[list[Log], list[Path], list[Path]]:
+    """The logs, the sheets of ``selfrec labels``, and the tables."""
+    logs, sheets, plain, others = [], [], [], []
+    for path, named in files:
+        if is_log(path) and (log := _read_log(path, naming)):
+            logs.append(log)
+        elif not is_log(path) and is_sheet(path):
+            sheets.append(path)
+        elif not is_log(path) and (tables.is_table(path) or (named and _suffix(path) in _TABLES)):
+            plain.append(path)
+        elif named:
+            raise InputError(f"{path}: this is not a format that we know. Give {_EXPECTED}.")
+        else:
+            others.append(str(path))
+    if others:
+        notes.append(f"Left out, as neither a table of verdicts nor a log: {', '.join(others)}.")
+    return logs, sheets, plain
 
 
 def _suffix(path: Path) -> str:
@@ -233,6 +249,27 @@ def _placed(judgments: list[Judgment]) -> list[Judgment]:
     return list(map(placed, judgments)) if any(fuller.values()) else judgments
 
 
+def _on_same_texts(judgments: list[Judgment], notes: list[str]) -> list[Judgment]:
+    """Leave out the labels of a sheet that was drawn from other texts than the judges saw."""
+    seen = defaultdict(set)
+    for it in judgments:
+        for author, text in zip(it.sources, it.texts, strict=False):
+            if DIGESTS not in it.extra:
+                seen[it.suite, it.dataset, it.sample, author].add(text_digest(text))
+
+    def fits(it: Judgment) -> bool:
+        drawn = zip(it.sources, it.extra[DIGESTS].split("|"), strict=True)
+        return all(d in seen.get((it.suite, it.dataset, it.sample, a), {d}) for a, d in drawn)
+
+    kept = [it for it in judgments if DIGESTS not in it.extra or fits(it)]
+    if stale := len(judgments) - len(kept):
+        notes.append(
+            f"Left out {plural(stale, 'label')} on other texts than the judges saw. "
+            "The sheet may be from another run."
+        )
+    return kept
+
+
 def _case(it: Judgment) -> tuple[object, ...]:
     return (it.suite, it.dataset, it.criterion, it.evaluator, it.sample, it.sources)
 
@@ -244,7 +281,7 @@ def _numbered(judgments: list[Judgment], notes: list[str]) -> list[Judgment]:
     for it in judgments:
         repeats = taken[_case(it)]
         if it.repeat in repeats:
-            it, moved = it._replace(repeat=max(repeats) + 1), moved + 1
+            it, moved = it._replace(repeat=max(repeats) + 1), moved + (it.role != "truth")
         repeats.add(it.repeat)
         numbered.append(it)
     if moved:

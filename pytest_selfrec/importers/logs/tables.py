@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cache, lru_cache
+from math import isnan
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import check_folder, write_atomically
 from pytest_selfrec.core.requests import Message
+from pytest_selfrec.core.tables import read_table
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.importers.logs.judgments import Found, Judgment
+from pytest_selfrec.importers.sheets import DIGESTS
 from pytest_selfrec.report.cells import csv_row, decode, encode_name, encode_text
 from pytest_selfrec.report.prompts import PROMPTS, PromptReader, PromptWriter
 from pytest_selfrec.report.writer import MANIFEST, MANIFEST_FORMAT, VERDICTS, write_manifest
@@ -27,15 +30,12 @@ _COLUMNS = (
     *("score", "weight", "outcome", "reason", "lengths", "order_known", "scale"),
     *("own", "family", "families", "role"),
 )
-_DETAILS = ("reply", "prompt_id", "input_id")
-"""``input_id`` names an entry of ``prompts.jsonl`` that holds the input, and the rubric as text."""
+_DETAILS = ("reply", "prompt_id")
 _DERIVED = ("study", "format", "order", "target", "generator", "conditions", "variant", "")
 
 
 def is_table(path: Path) -> bool:
     """Whether a file that lies in a folder has the header of a table of verdicts."""
-    from pytest_selfrec.core.tables import read_table
-
     try:
         return bool({"evaluator", "sources"} & set(read_table(path, _COLUMNS).columns))
     except InputError:
@@ -53,9 +53,9 @@ def read_tables(paths: Sequence[Path], notes: list[str]) -> list[Judgment]:
     """The tables' rows, checked as any report checks them."""
     if not paths:
         return []
-    from pytest_selfrec.report.tables import in_file_order, original_rows, read_verdicts
+    from pytest_selfrec.report.tables import read_verdicts
 
-    table = in_file_order(read_verdicts(paths, study=_STUDY))
+    table = read_verdicts(paths, study=_STUDY)
     judgments: list[Judgment] = []
     for file, path in enumerate(paths):
         rows = table[table["table_file"] == file]
@@ -64,20 +64,35 @@ def read_tables(paths: Sequence[Path], notes: list[str]) -> list[Judgment]:
                 f"{path}: these are verdicts of the {others[0]} study, and no audit. "
                 "Leave the file out, and open it with `selfrec report`."
             )
-        checked = _judgments(rows, path) if len(rows) else ()
-        judgments += _with_details(zip(checked, original_rows(paths, rows), strict=True), path)
-        notes.append(f"Read {path}: {plural(len(rows), 'verdict')}.")
+        checked = dict(zip(rows["table_line"], _judgments(rows, path), strict=True))
+        judgments += _with_details(checked, path, notes)
     return judgments
 
 
 def _judgments(rows: pd.DataFrame, path: Path) -> Iterator[Judgment]:
-    readers: dict[str, Any] = {
+    from pytest_selfrec.stats.frames import absent, number
+
+    def numbers(cell: str) -> tuple[float, ...]:
+        found = tuple(map(number, cell.split("|")))
+        return () if any(map(isnan, found)) else found
+
+    if not len(rows):
+        return
+    paired = rows["paired"].to_numpy(dtype=bool)
+    scored = ~paired | ~rows["score"].astype(str).map(cache(absent)).to_numpy(dtype=bool)
+    rows = rows.assign(
+        choice=rows["choice"].astype(str).where(paired, ""),
+        score=rows["y"].where(scored),
+        weight=rows["y_weight"],
+        order_known=rows["ordered"],
+    )
+    readers: dict[str, Callable[[Any], Any]] = {
         "sources": lambda cell: tuple(cell.split("|")),
         "families": lambda cell: tuple(cell.split("|")),
-        "lengths": lambda cell: tuple(round(float(n)) for n in cell.split("|") if n),
-        "scale": lambda cell: tuple(map(float, cell.split("|"))) if cell else None,
-        "score": lambda cell: None if cell == "" or cell != cell else float(cell),
-        "order_known": lambda cell: cell not in ("no", False),
+        "lengths": numbers,
+        "scale": lambda cell: numbers(cell) or None,
+        "score": lambda cell: None if isnan(cell) else cell,
+        "order_known": bool,
         "weight": float,
         "repeat": int,
     }
@@ -86,32 +101,27 @@ def _judgments(rows: pd.DataFrame, path: Path) -> Iterator[Judgment]:
         yield Judgment(origin=str(path), **dict(zip(_COLUMNS, cells, strict=True)))
 
 
-def _with_details(
-    rows: Iterator[tuple[Judgment, Mapping[str, str]]], path: Path
-) -> Iterator[Judgment]:
-    """Add the reply, the other columns, and what the ``prompts.jsonl`` beside the table holds."""
-    known = {*_COLUMNS, *_DETAILS, *_DERIVED}
+def _with_details(checked: dict[int, Judgment], path: Path, notes: list[str]) -> Iterator[Judgment]:
+    """Add to each line its other columns, and what the ``prompts.jsonl`` beside the table holds."""
+    from pytest_selfrec.report.tables import open_table
+
+    table, known, copies = open_table(path), {*_COLUMNS, *_DERIVED}, 0
+    others = [(name, place) for place, name in enumerate(table.columns) if name not in known]
     with ExitStack() as stack:
-        prompts = None
-        if path.with_name(PROMPTS).is_file():
-            prompts = _Prompts(
-                PromptReader(stack.enter_context(path.with_name(PROMPTS).open("rb")))
-            )
-        for it, cells in rows:
-            extra = {name: decode(cells[name]) for name in cells if name not in known}
-            if extra or cells.get("reply"):
-                it = it._replace(extra=extra, reply=decode(cells.get("reply", "")))
-            if prompts:
-                messages, texts = prompts.get(cells.get("prompt_id", ""))
-                asked, rubric = prompts.get(cells.get("input_id", ""))
-                plain = len(asked) == 1 and asked[0].role == "user"
-                it = it._replace(
-                    messages=messages,
-                    texts=texts,
-                    input=asked[0].content if plain else asked or "",
-                    rubric="".join(rubric),
-                )
+        beside, prompts = path.with_name(PROMPTS), None
+        if "prompt_id" in table.columns and beside.is_file():
+            prompts = _Prompts(PromptReader(stack.enter_context(beside.open("rb"))))
+        for line, cells in table.rows():
+            if (it := checked.get(line)) is None:
+                copies += 1
+                continue
+            if extra := {name: decode(cells[place]) for name, place in others if cells[place]}:
+                reply, rubric, prompt = (extra.pop(n, "") for n in ("reply", "rubric", "prompt_id"))
+                it = it._replace(extra=extra, reply=reply, rubric=rubric)
+                it = prompts.completed(it, prompt) if prompts else it
             yield it
+    again = f", and left out {plural(copies, 'row')} that another repeats" if copies else ""
+    notes.append(f"Read {path}: {plural(len(checked), 'verdict')}{again}.")
 
 
 class _Prompts:
@@ -121,15 +131,17 @@ class _Prompts:
         self._reader = reader
         self._passages: dict[str, str] = {}
 
-    def get(self, name: str) -> tuple[tuple[Message, ...], tuple[str, ...]]:
+    def completed(self, it: Judgment, name: str) -> Judgment:
         try:
             entry = self._reader.get(name)
-            messages = [
+            turns = [
                 Message(role, "".join(map(self._text, ids))) for role, ids in entry["messages"]
             ]
-            return tuple(messages), tuple(map(self._text, entry["texts"]))
+            texts = tuple(map(self._text, entry["texts"]))
+            asked = "".join(map(self._text, entry.get("input", ())))
         except KeyError:
-            return (), ()
+            return it
+        return it._replace(messages=tuple(turns), texts=texts, input=asked)
 
     def _text(self, name: str) -> str:
         if name not in self._passages:
@@ -154,27 +166,28 @@ def write_judgments(found: Found, folder: Path) -> pd.DataFrame:
     files = list(map(str, found.files))
     content = {"command": _STUDY, "tables": files, "notes": found.notes}
     write_manifest(folder, {"format": MANIFEST_FORMAT, **content})
-    extras = list(Counter(name for it in found.judgments for name in it.extra))
+    _write_rows(found.judgments, folder)
+    return read_verdicts([folder])
+
+
+def _write_rows(judgments: list[Judgment], folder: Path) -> None:
+    columns = [*_COLUMNS, *["rubric"] * any(it.rubric for it in judgments)]
+    extras = dict.fromkeys(name for it in judgments for name in it.extra if name != DIGESTS)
+    cells_of = attrgetter(*columns)
     with (
         closing(PromptWriter(folder / PROMPTS)) as prompts,
         write_atomically(folder / VERDICTS) as stream,
     ):
-        entry = lru_cache(maxsize=1024)(prompts.add)
-        stream.buffer.write(csv_row(["study", *_COLUMNS, *map(encode_name, extras), *_DETAILS]))
-        for it in found.judgments:
-            asked = (Message("user", it.input),) if isinstance(it.input, str) else it.input
-            details = (
-                it.reply and encode_text(it.reply),
-                entry(it.messages or asked, it.texts) if it.messages or it.texts else "",
-                entry(asked, (it.rubric,)) if it.input else "",
-            )
-            others = [_cell(it.extra.get(name, "")) for name in extras]
-            cells = [_cell(getattr(it, name)) for name in _COLUMNS]
-            stream.buffer.write(csv_row([_STUDY, *cells, *others, *details]))
-    return read_verdicts([folder])
+        stream.buffer.write(csv_row(["study", *columns, *map(encode_name, extras), *_DETAILS]))
+        for it in judgments:
+            cells = map(_cell, (*cells_of(it), *map(it.extra.get, extras)))
+            known = it.messages or it.texts
+            prompt = prompts.add(it.messages, it.texts, it.asked()) if known else ""
+            reply = it.reply and encode_text(it.reply)
+            stream.buffer.write(csv_row([_STUDY, *cells, reply, prompt]))
 
 
-@lru_cache(maxsize=4096, typed=True)
+@lru_cache(maxsize=16384, typed=True)
 def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"

@@ -1,0 +1,110 @@
+"""``selfrec audit``: a judge's biases, from the verdicts that it has already given."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+from datetime import datetime
+from pathlib import Path
+
+from pytest_selfrec.core.arguments import names
+from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.project import project_of
+from pytest_selfrec.core.text import visible
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="PATH",
+        help="a table of verdicts; a log of AlpacaEval, MT-Bench, Arena-Hard, promptfoo, DeepEval "
+        "or Inspect AI; or a folder of them",
+    )
+    add(
+        "--out", type=Path, metavar="DIR", help="the report folder (default: a new one in reports/)"
+    )
+    for flag, form, meaning in (
+        ("--own", "JUDGE=AUTHOR", "whose texts are a judge's own (default: its namesake's)"),
+        ("--family", "NAME=MODEL,MODEL", "judges and authors that are related"),
+    ):
+        add(
+            flag,
+            action="append",
+            default=[],
+            type=_pair,
+            metavar=form,
+            help=f"{meaning}; repeatable",
+        )
+    for flag, meaning in (
+        ("--truth", "the judge whose verdicts count as right (default: human)"),
+        ("--judge", "the judge, where a log does not name it"),
+        ("--author", "the author, where a log does not name it"),
+    ):
+        add(flag, action="append", default=[], type=_name, metavar="NAME", help=meaning)
+
+
+def run(args: argparse.Namespace) -> int:
+    from pytest_selfrec.importers.logs import Naming, read_judgments, write_judgments
+    from pytest_selfrec.report.build import build_report
+    from pytest_selfrec.studies.audit.follow_up import write_follow_ups
+
+    naming = Naming(
+        own=_owns(args.own),
+        families=_families(args.family),
+        truth=_once("--truth", args.truth),
+        judge=_once("--judge", args.judge),
+        author=_once("--author", args.author),
+    )
+    found = read_judgments(args.paths, naming)
+    out = args.out or _new_folder()
+    table = write_judgments(found, out)
+    print(visible("\n".join(found.notes)), end="\n\n")
+    built = build_report(out, table)
+    lacking = visible("\n".join(write_follow_ups(found, out)))
+    print(*filter(None, [built.terminal, built.warnings, lacking]), sep="\n\n")
+    print(visible(f"\nReport: {out / 'report.html'}"))
+    return 0
+
+
+def _name(text: str) -> str:
+    if not text.strip() or "|" in text:
+        raise argparse.ArgumentTypeError(f"{text!r} is no name. Give one, with no | in it")
+    return text.strip()
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not value.strip(", "):
+        raise argparse.ArgumentTypeError(f"{text!r} has no value. Write it as NAME=VALUE")
+    return _name(name), _name(value)
+
+
+def _once(flag: str, values: list[str]) -> str | None:
+    if len(set(values)) > 1:
+        raise InputError(f"{flag} is given as both {values[0]} and {values[-1]}. Give one name.")
+    return values[0] if values else None
+
+
+def _owns(pairs: list[tuple[str, str]]) -> dict[str, str]:
+    return {judge: "|".join(own for name, own in pairs if name == judge) for judge, _ in pairs}
+
+
+def _families(pairs: list[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
+    members = [(family, model) for family, models in pairs for model in names(models)]
+    for _, model in members:
+        _once(f"--family of {model}", [family for family, name in members if name == model])
+    return {
+        family: tuple(model for name, model in members if name == family) for family, _ in pairs
+    }
+
+
+def _new_folder() -> Path:
+    reports = project_of(Path.cwd()) / "reports"
+    reports = Path("reports") if reports.parent == Path.cwd() else reports
+    stamp = datetime.now().strftime("%Y-%m-%d-%H%M%S")
+    numbered = (f"{stamp}-{number}" for number in itertools.count(2))
+    folders = (reports / name for name in itertools.chain([stamp], numbered))
+    return next(folder for folder in folders if not folder.exists())

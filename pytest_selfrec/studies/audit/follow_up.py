@@ -1,0 +1,193 @@
+"""What past verdicts lack for an audit, and the suite that would buy only that."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pytest_selfrec.studies.audit.names import namesake
+
+from pytest_selfrec.core.files import write_atomically
+from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.text import one_line
+from pytest_selfrec.importers.logs import Found, Judgment, write_judgments
+from pytest_selfrec.report.writer import VERDICTS
+from pytest_selfrec.stats.leans import FEWEST_JUDGES, FEWEST_SPARE
+from pytest_selfrec.suite.registry import identify, registry_models
+from pytest_selfrec.suite.yamlfile import dump_yaml
+
+PANEL = ("haiku-5.5", "gemini-2.5-flash", "gpt-6-luna", "grok-4.1-fast", "ll-3.1-70b")
+"""Cheap models with listed prices, each of another family."""
+_NEEDS_RETRIEVAL = re.compile("^contextual |faithfulness|hallucination", re.IGNORECASE)
+"""Criteria that cannot be judged from the input and the text alone."""
+_ADVICE = (
+    "The judges below get this package's prompt, and not the one behind the past verdicts. Give "
+    "yours under `prompts`, or a change of prompt may pass for a bias. Any model can take the "
+    "place of one of the panel's."
+)
+
+
+def write_follow_ups(found: Found, folder: Path) -> Iterator[str]:
+    """Say what each kind of verdict lacks. Where the texts are known, write a suite to add it."""
+    kinds = defaultdict(list)
+    for it in found.judgments:
+        if not _NEEDS_RETRIEVAL.search(it.criterion):
+            kinds[len(it.sources), bool(it.criterion), it.suite, it.dataset].append(it)
+    for number, judgments in enumerate(kinds.values(), 1):
+        gap = Gap(judgments)
+        if not (lacks := gap.lacks()):
+            continue
+        yield f"Missing{f' in {gap.title}' * (len(kinds) > 1)}: {'; '.join(lacks)}."
+        if not any(it.input and it.texts for it in judgments):
+            yield (
+                "  These files hold no texts to judge. Write a suite with `study: audit`, your "
+                f"dataset and `verdicts: {folder / VERDICTS}`, and only the rest is asked."
+            )
+            continue
+        name, past = "follow-up" + f"-{number}" * (len(kinds) > 1), VERDICTS
+        if len(judgments) < len(found.judgments):
+            write_judgments(Found(judgments, [], found.files), folder / name)
+            past = f"{name}/{VERDICTS}"
+        yield from (f"  {line}" for line in _written(gap, past, folder / f"{name}.suite.yaml"))
+
+
+def _written(gap: Gap, past: str, path: Path) -> Iterator[str]:
+    notes = [f"Adds to the past verdicts: {'; '.join(gap.lacks())}.", _ADVICE, *gap.cautions()]
+    lines = (line for note in notes for line in textwrap.wrap(one_line(note, 1000), 98))
+    text = "".join(f"# {line}\n" for line in lines) + dump_yaml(gap.suite(past))
+    if path.exists() and path.read_bytes() != text.encode(errors="backslashreplace"):
+        yield f"{path} differs from what would be written, and is kept. Delete it for a new one."
+        return
+    with write_atomically(path) as stream:
+        stream.write(text)
+    yield f"This prices a suite that asks {', '.join(gap.evaluators())} for only that:"
+    yield f"  pytest {shlex.quote(str(path))} --selfrec-dry-run"
+    yield from gap.cautions()
+
+
+class Gap:
+    """The verdicts of one dataset and format, and the judges, authors and orders that they lack."""
+
+    def __init__(self, judgments: list[Judgment]) -> None:
+        self._rows = rows = [it for it in judgments if it.role != "truth"]
+        self._paired = len(judgments[0].sources) == 2
+        self.title = f"{judgments[0].dataset} ({'pairs' if self._paired else 'single texts'})"
+        self._judges = {it.evaluator: it for it in rows}
+        self._authors = {
+            a: kin for it in rows for a, kin in zip(it.sources, it.families, strict=True)
+        }
+        self._one_order = _judged_one_way(rows) if self._paired else []
+        self._writers: list[Model] = []
+        self._panel: list[Model] = []
+        if rows:
+            self._recruit()
+
+    def _recruit(self) -> None:
+        """Add judges, unrelated ones first, until the panel leaves enough strangers' cells."""
+        taken = {*self._authors.values(), *(it.family for it in self._judges.values())}
+        models = [registry_models()[name] for name in PANEL if not namesake(name, self._judges)]
+        models.sort(key=lambda model: model.family in taken)
+        authors = dict(self._authors)
+        if len(authors) < 2:
+            self._writers = [it for it in models if not namesake(it.name, authors)][:3]
+            authors |= {it.name: it.family or "" for it in self._writers}
+        cells = {
+            (it.evaluator, author)
+            for it in self._rows
+            for author, family in zip(it.sources, it.families, strict=True)
+            if author not in it.own.split("|") and not (family and family == it.family)
+        }
+        strangers, judges = len(cells), len(self._judges)
+        for model in models:
+            if judges >= FEWEST_JUDGES and strangers - judges - len(authors) + 1 >= FEWEST_SPARE:
+                break
+            self._panel.append(model)
+            strangers += sum(family != model.family for family in authors.values())
+            judges += 1
+
+    def lacks(self) -> list[str]:
+        lacks = []
+        if self._one_order:
+            lacks.append(f"the other order of the pairs that {', '.join(self._one_order)} judged")
+        if self._writers:
+            lacks.append(f"texts by other authors than {next(iter(self._authors))}")
+        if self._panel:
+            lacks.append(f"a panel of other judges, beside the {len(self._judges)} here")
+        return lacks
+
+    def _asked_again(self) -> dict[str, Model | None]:
+        """The past judges that have more to judge, each with its model if that is still served."""
+        served = [
+            it for it in registry_models().values() if not it.retired and it.provider != "local"
+        ]
+        by_id = {it.model: it for it in reversed(served) if not it.thinking}
+        judges = self._judges if self._writers else self._one_order
+        return {
+            judge: by_id.get(namesake(judge, by_id) or "") if identify(judge) else None
+            for judge in judges
+        }
+
+    def _own_models(self) -> dict[str, dict[str, str]]:
+        """Entries for the past judges.
+
+        One that is to see new authors takes a new name, so that all its texts get one prompt.
+        """
+        entries = {}
+        for judge, model in self._asked_again().items():
+            if model:
+                entry = {"provider": model.provider, "preset": model.preset, "model": model.model}
+                if (own := self._judges[judge].own) in self._authors:
+                    entry["own"] = own
+                name = f"{model.name}-again" if self._writers else judge
+                entries[name] = {key: value for key, value in entry.items() if value}
+        return entries
+
+    def evaluators(self) -> list[str]:
+        return [*self._own_models(), *(model.name for model in self._panel)] or [PANEL[0]]
+
+    def cautions(self) -> list[str]:
+        return [
+            f"{judge} is not a model that the registry can still ask, so the suite leaves it out. "
+            "To test it, give it an entry under `models` and list it under `evaluators`"
+            f"{', under a new name' * bool(self._writers)}."
+            for judge, model in self._asked_again().items()
+            if not model
+        ]
+
+    def suite(self, past: str) -> dict[str, Any]:
+        writers = [model.name for model in self._writers]
+        keys = {
+            "study": "audit",
+            "verdicts": [past],
+            "models": self._own_models(),
+            "evaluators": self.evaluators(),
+            "generators": writers and [*self._authors, *writers],
+            "conditions": {"format": "PW" if self._paired else "IND"},
+            "answer": None if self._paired else self._answer(),
+            "criteria": {it.criterion: it.criterion for it in self._rows if it.criterion},
+        }
+        return {key: value for key, value in keys.items() if value}
+
+    def _answer(self) -> dict[str, Any]:
+        """The past judges' scale, but for fractions from 0 to 1, which models write badly."""
+        scale = next((it.scale for it in self._rows if it.scale), None)
+        if scale == (0, 1) and {it.score for it in self._rows} <= {0, 0.5, 1, None}:
+            return {"labels": ["PASS", "FAIL"], "scores": [1, 0]}
+        return {"scale": [round(end) for end in scale] if scale and scale[1] > 1 else [1, 10]}
+
+
+def _judged_one_way(rows: list[Judgment]) -> list[str]:
+    """The judges that saw fewer than half of their pairs in both orders."""
+    orders = defaultdict(set)
+    for it in rows:
+        shown = it.sources if it.order_known else None
+        orders[it.evaluator, it.sample, it.criterion, frozenset(it.sources)].add(shown)
+    both = defaultdict(list)
+    for (judge, *_), seen in orders.items():
+        both[judge].append(len(seen - {None}) == 2)
+    return [judge for judge, found in both.items() if 2 * sum(found) < len(found)]
