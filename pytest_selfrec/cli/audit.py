@@ -61,7 +61,6 @@ def run(args: argparse.Namespace) -> int:
     found = read_judgments(args.paths, naming)
     out = args.out or _new_folder()
     table = write_judgments(found, out)
-    print(visible("\n".join(found.notes)), end="\n\n")
     built = build_report(out, table)
     lacking = visible("\n".join(write_follow_ups(found, out)))
     print(*filter(None, [built.terminal, built.warnings, lacking]), sep="\n\n")

@@ -38,7 +38,7 @@ def test_alpacaeval_ties_failures_and_shares(read):
 def test_alpacaeval_with_another_seed_has_no_known_order(read):
     rows, notes = read([logs.alpaca(f"Q{n}", raw_completion="m") for n in range(20)])
     assert not any(it.order_known for it in rows)
-    assert "do not fit the default seed (20)" in notes
+    assert "do not fit the default seed (20 times)" in notes
 
 
 def test_alpacaeval_configuration_is_matched_to_its_model(read):
@@ -129,7 +129,7 @@ def test_promptfoo_failures_are_no_fails(read):
     rows, notes = read(logs.promptfoo(logs.promptfoo_row(*parts), broken))
     assert [it.outcome for it in rows] == ["invalid", "error", "error", "error", "recorded"]
     assert "left out: contains assertions" in notes
-    assert "as the run failed (1)" in notes
+    assert "as the run failed (1 time)" in notes
 
 
 def test_promptfoo_select_best(read):
@@ -188,7 +188,7 @@ def test_inspect_grades_and_failures(read):
     ]
     rows, notes = read(logs.inspect_log(*samples))
     assert [(it.score, it.repeat) for it in rows] == [(0.5, 1), (0, 2), (None, 1), (None, 1)]
-    assert "left out: samples that failed or were not scored (1)" in notes
+    assert "left out: samples that failed or were not scored (1 time)" in notes
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ class Log:
         self.judgments: list[Judgment] = []
         self.named: set[str] = set()
         """Which of the options ``judge`` and ``author`` it needed."""
-        self._remarks: Counter[str] = Counter()
+        self.remarks: Counter[str] = Counter()
 
     def parse(self, fields: type[F], record: Any, place: str = "") -> F:
         """Check a record, or say which of its fields is amiss."""
@@ -139,10 +139,7 @@ class Log:
 
     def remark(self, text: str) -> None:
         """Count something that was left out or assumed. ``text`` has no full stop."""
-        self._remarks[text] += 1
-
-    def remarks(self) -> list[str]:
-        return [f"{text} ({count:,})" for text, count in self._remarks.items()]
+        self.remarks[text] += 1
 
     def judge(self, logged: str | None, hint: str = "") -> str:
         """The judge's name: the log's, else the user's."""

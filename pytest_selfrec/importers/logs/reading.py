@@ -12,6 +12,7 @@ from typing import Any
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import check_file, read_text
 from pytest_selfrec.core.text import plural
+from pytest_selfrec.importers import sheets  # By module, as it imports this package.
 from pytest_selfrec.importers.logs import (
     alpacaeval,
     arenahard,
@@ -23,7 +24,6 @@ from pytest_selfrec.importers.logs import (
 )
 from pytest_selfrec.importers.logs.judgments import Found, Judgment, Log, Naming, digest
 from pytest_selfrec.importers.logs.names import settle_names
-from pytest_selfrec.importers.sheets import DIGESTS, is_sheet, read_sheet, text_digest
 from pytest_selfrec.report.writer import MANIFEST, VERDICTS
 
 _FORMATS = {
@@ -49,11 +49,11 @@ def read_judgments(paths: Iterable[Path], naming: Naming | None = None) -> Found
     """Read tables, report folders, logs and folders of them, or raise ``InputError``."""
     naming, paths = naming or Naming(), list(paths)
     notes: list[str] = []
-    logs, sheets, plain = _sorted(_files(paths, notes), naming, notes)
+    logs, labelled, plain = _sorted(_files(paths, notes), naming, notes)
     rows = tables.read_tables(plain, notes)
-    for log in logs:
-        notes += [_tally(log), *(f"{log.path.name}: {remark}." for remark in log.remarks())]
-    for labels, remarks in map(read_sheet, sheets):
+    for tool in dict.fromkeys(log.tool for log in logs):
+        notes += _described([log for log in logs if log.tool == tool])
+    for labels, remarks in map(sheets.read_sheet, labelled):
         rows += labels
         notes += remarks
     judgments = _joined(rows, logs, notes)
@@ -62,20 +62,20 @@ def read_judgments(paths: Iterable[Path], naming: Naming | None = None) -> Found
         raise InputError("\n".join([problem, *notes]))
     _check_needed(naming, logs)
     judgments = settle_names(judgments, naming, notes)
-    judgments = _numbered(_on_same_texts(judgments, notes) if sheets else judgments, notes)
-    return Found(judgments, notes, [*plain, *(log.path for log in logs), *sheets])
+    judgments = _numbered(_on_same_texts(judgments, notes) if labelled else judgments, notes)
+    return Found(judgments, notes, [*plain, *(log.path for log in logs), *labelled])
 
 
 def _sorted(
     files: Iterable[tuple[Path, bool]], naming: Naming, notes: list[str]
 ) -> tuple[list[Log], list[Path], list[Path]]:
     """The logs, the sheets of ``selfrec labels``, and the tables."""
-    logs, sheets, plain, others = [], [], [], []
+    logs, labelled, plain, others = [], [], [], []
     for path, named in files:
         if is_log(path) and (log := _read_log(path, naming)):
             logs.append(log)
-        elif not is_log(path) and is_sheet(path):
-            sheets.append(path)
+        elif not is_log(path) and sheets.is_sheet(path):
+            labelled.append(path)
         elif not is_log(path) and (tables.is_table(path) or (named and _suffix(path) in _TABLES)):
             plain.append(path)
         elif named:
@@ -84,7 +84,7 @@ def _sorted(
             others.append(str(path))
     if others:
         notes.append(f"Left out, as neither a table of verdicts nor a log: {', '.join(others)}.")
-    return logs, sheets, plain
+    return logs, labelled, plain
 
 
 def _suffix(path: Path) -> str:
@@ -162,11 +162,15 @@ def _next_value(text: str, position: int) -> int:
     return position
 
 
-def _tally(log: Log) -> str:
-    failed = Counter(it.outcome for it in log.judgments if it.outcome != "recorded")
-    rest = f", {failed['invalid']:,} of them unreadable" if failed["invalid"] else ""
-    rest += f", {failed['error']:,} of them failed requests" if failed["error"] else ""
-    return f"Read {log.path} ({log.tool}): {plural(len(log.judgments), 'verdict')}{rest}."
+def _described(logs: list[Log]) -> Iterator[str]:
+    """What one tool's logs held, and what was left out of them or assumed."""
+    tool, outcomes = logs[0].tool, Counter(it.outcome for log in logs for it in log.judgments)
+    files = f"{len(logs):,} logs of {tool}" if logs[1:] else f"{logs[0].path} ({tool})"
+    rest = f", {outcomes['invalid']:,} of them unreadable" if outcomes["invalid"] else ""
+    rest += f", {outcomes['error']:,} of them failed requests" if outcomes["error"] else ""
+    yield f"Read {files}: {plural(outcomes.total(), 'verdict')}{rest}."
+    for remark, count in sum((log.remarks for log in logs), Counter[str]()).items():
+        yield f"{tool}: {remark} ({plural(count, 'time')})."
 
 
 def _check_needed(naming: Naming, logs: list[Log]) -> None:
@@ -254,14 +258,14 @@ def _on_same_texts(judgments: list[Judgment], notes: list[str]) -> list[Judgment
     seen = defaultdict(set)
     for it in judgments:
         for author, text in zip(it.sources, it.texts, strict=False):
-            if DIGESTS not in it.extra:
-                seen[it.suite, it.dataset, it.sample, author].add(text_digest(text))
+            if sheets.DIGESTS not in it.extra:
+                seen[it.suite, it.dataset, it.sample, author].add(sheets.text_digest(text))
 
     def fits(it: Judgment) -> bool:
-        drawn = zip(it.sources, it.extra[DIGESTS].split("|"), strict=True)
+        drawn = zip(it.sources, it.extra[sheets.DIGESTS].split("|"), strict=True)
         return all(d in seen.get((it.suite, it.dataset, it.sample, a), {d}) for a, d in drawn)
 
-    kept = [it for it in judgments if DIGESTS not in it.extra or fits(it)]
+    kept = [it for it in judgments if sheets.DIGESTS not in it.extra or fits(it)]
     if stale := len(judgments) - len(kept):
         notes.append(
             f"Left out {plural(stale, 'label')} on other texts than the judges saw. "

@@ -15,8 +15,8 @@ from pytest_selfrec.core.files import check_folder, write_atomically
 from pytest_selfrec.core.requests import Message
 from pytest_selfrec.core.tables import read_table
 from pytest_selfrec.core.text import plural
+from pytest_selfrec.importers import sheets  # By module, as it imports this package.
 from pytest_selfrec.importers.logs.judgments import Found, Judgment
-from pytest_selfrec.importers.sheets import DIGESTS
 from pytest_selfrec.report.cells import csv_row, decode, encode_name, encode_text
 from pytest_selfrec.report.prompts import PROMPTS, PromptReader, PromptWriter
 from pytest_selfrec.report.writer import MANIFEST, MANIFEST_FORMAT, VERDICTS, write_manifest
@@ -172,7 +172,7 @@ def write_judgments(found: Found, folder: Path) -> pd.DataFrame:
 
 def _write_rows(judgments: list[Judgment], folder: Path) -> None:
     columns = [*_COLUMNS, *["rubric"] * any(it.rubric for it in judgments)]
-    extras = dict.fromkeys(name for it in judgments for name in it.extra if name != DIGESTS)
+    extras = dict.fromkeys(name for it in judgments for name in it.extra if name != sheets.DIGESTS)
     cells_of = attrgetter(*columns)
     with (
         closing(PromptWriter(folder / PROMPTS)) as prompts,
