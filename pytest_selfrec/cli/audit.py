@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import itertools
+import textwrap
 from datetime import datetime
 from pathlib import Path
 
@@ -62,10 +63,19 @@ def run(args: argparse.Namespace) -> int:
     out = args.out or _new_folder()
     table = write_judgments(found, out)
     built = build_report(out, table)
-    lacking = visible("\n".join(write_follow_ups(found, out)))
+    lacking = "\n".join(map(_wrapped, write_follow_ups(found, out)))
     print(*filter(None, [built.terminal, built.warnings, lacking]), sep="\n\n")
     print(visible(f"\nReport: {out / 'report.html'}"))
     return 0
+
+
+def _wrapped(line: str) -> str:
+    """Prose is wrapped. A command, which is indented further, stays whole."""
+    if line.startswith("    "):
+        return visible(line)
+    return textwrap.fill(
+        visible(line), 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _name(text: str) -> str:

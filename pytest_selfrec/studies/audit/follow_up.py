@@ -10,14 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pytest_selfrec.studies.audit.names import namesake
-
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.models import Model
-from pytest_selfrec.core.text import one_line
+from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.importers.logs import Found, Judgment, write_judgments
 from pytest_selfrec.report.writer import VERDICTS
-from pytest_selfrec.stats.leans import FEWEST_JUDGES, FEWEST_SPARE
+from pytest_selfrec.stats.leans import FEWEST_JUDGES, FEWEST_SAMPLES, FEWEST_SPARE
+from pytest_selfrec.studies.audit.names import namesake
 from pytest_selfrec.suite.registry import identify, registry_models
 from pytest_selfrec.suite.yamlfile import dump_yaml
 
@@ -49,6 +48,9 @@ def write_follow_ups(found: Found, folder: Path) -> Iterator[str]:
                 f"dataset and `verdicts: {folder / VERDICTS}`, and only the rest is asked."
             )
             continue
+        if not gap.evaluators():
+            yield from (f"  {line}" for line in gap.cautions())
+            continue
         name, past = "follow-up" + f"-{number}" * (len(kinds) > 1), VERDICTS
         if len(judgments) < len(found.judgments):
             write_judgments(Found(judgments, [], found.files), folder / name)
@@ -65,7 +67,7 @@ def _written(gap: Gap, past: str, path: Path) -> Iterator[str]:
         return
     with write_atomically(path) as stream:
         stream.write(text)
-    yield f"This prices a suite that asks {', '.join(gap.evaluators())} for only that:"
+    yield f"A suite that asks {', '.join(gap.evaluators())} is ready. To see its price:"
     yield f"  pytest {shlex.quote(str(path))} --selfrec-dry-run"
     yield from gap.cautions()
 
@@ -104,7 +106,9 @@ class Gap:
         }
         strangers, judges = len(cells), len(self._judges)
         for model in models:
-            if judges >= FEWEST_JUDGES and strangers - judges - len(authors) + 1 >= FEWEST_SPARE:
+            # The least that gives a figure would give it a very wide interval.
+            wanted = FEWEST_SPARE * (2 if self._panel else 1)
+            if judges >= FEWEST_JUDGES and strangers - judges - len(authors) + 1 >= wanted:
                 break
             self._panel.append(model)
             strangers += sum(family != model.family for family in authors.values())
@@ -117,7 +121,9 @@ class Gap:
         if self._writers:
             lacks.append(f"texts by other authors than {next(iter(self._authors))}")
         if self._panel:
-            lacks.append(f"a panel of other judges, beside the {len(self._judges)} here")
+            lacks.append(
+                f"more judges, to compare {'this one' if len(self._judges) == 1 else 'these'} with"
+            )
         return lacks
 
     def _asked_again(self) -> dict[str, Model | None]:
@@ -148,16 +154,21 @@ class Gap:
         return entries
 
     def evaluators(self) -> list[str]:
-        return [*self._own_models(), *(model.name for model in self._panel)] or [PANEL[0]]
+        return [*self._own_models(), *(model.name for model in self._panel)]
 
-    def cautions(self) -> list[str]:
-        return [
-            f"{judge} is not a model that the registry can still ask, so the suite leaves it out. "
-            "To test it, give it an entry under `models` and list it under `evaluators`"
-            f"{', under a new name' * bool(self._writers)}."
-            for judge, model in self._asked_again().items()
-            if not model
-        ]
+    def cautions(self) -> Iterator[str]:
+        """What the suite cannot add."""
+        if gone := [judge for judge, model in self._asked_again().items() if not model]:
+            yield (
+                f"Not asked again, as the registry has no such model in service: {', '.join(gone)}. "
+                "To ask a judge, give it an entry under `models` in a suite with these `verdicts`, "
+                f"and list it under `evaluators`{' by a new name' * bool(self._writers)}."
+            )
+        if (samples := len({it.sample for it in self._rows})) < FEWEST_SAMPLES:
+            yield (
+                f"No panel can show a bias on {plural(samples, 'sample')}. Bring at least "
+                f"{FEWEST_SAMPLES} before you pay for one."
+            )
 
     def suite(self, past: str) -> dict[str, Any]:
         writers = [model.name for model in self._writers]
