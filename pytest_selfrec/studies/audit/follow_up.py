@@ -160,7 +160,7 @@ class Gap:
         """What the suite cannot add."""
         if gone := [judge for judge, model in self._asked_again().items() if not model]:
             yield (
-                f"Not asked again, as the registry has no such model in service: {', '.join(gone)}. "
+                f"Not asked again, being no model that the registry can ask: {', '.join(gone)}. "
                 "To ask a judge, give it an entry under `models` in a suite with these `verdicts`, "
                 f"and list it under `evaluators`{' by a new name' * bool(self._writers)}."
             )
