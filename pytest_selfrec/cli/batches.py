@@ -16,8 +16,8 @@ from pytest_selfrec.core.project import project_of
 from pytest_selfrec.core.text import in_columns, one_line, plural
 from pytest_selfrec.engine.batch_job import BatchJob
 from pytest_selfrec.engine.batch_ledger import Entry, Ledger
-from pytest_selfrec.engine.claims import Claims
 from pytest_selfrec.engine.dispatcher import provider_for
+from pytest_selfrec.engine.locks import KeyLocks
 from pytest_selfrec.engine.store import FILE_NAME, Store
 from pytest_selfrec.providers.base import BatchApi
 from pytest_selfrec.suite.env import load_env
@@ -90,8 +90,8 @@ def _list(ledger: Ledger, entries: list[Entry]) -> None:
 
 
 def _forget(ledger: Ledger, entries: list[Entry], folder: Path) -> int:
-    with closing(Claims(folder)) as claims:
-        if not all(claims.take(entry.token) for entry in entries):
+    with closing(KeyLocks(folder)) as locks:
+        if not all(locks.take(entry.token) for entry in entries):
             raise InputError("a run is waiting for that batch. Stop the run first.")
         for entry in entries:
             ledger.close(entry)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import textwrap
-from datetime import date
 from pathlib import Path
 
 from pytest_selfrec.core.errors import InputError, suggest
@@ -32,10 +31,13 @@ def run(args: argparse.Namespace) -> int:
     models = dict.fromkeys(found or registry_models().values())
     print(*in_columns([_HEADER, *map(_row, models)]), sep="\n")
     print("\nSizes are parameters; ~ marks an estimate. Keys come from the environment or .env.")
+    print("A retired model is sent nothing, and its stored replies still count.")
     if not args.words:
         print()
         for name, members in registry_sets().items():
             line = f"set:{name}  {', '.join(members)}"
+            if f"{name}-live" in registry_sets():
+                line = f"set:{name}  has retired models: for new runs, use set:{name}-live"
             print(textwrap.fill(line, 100, subsequent_indent="    ", break_on_hyphens=False))
     return 0
 
@@ -73,7 +75,7 @@ def _row(model: Model) -> tuple[str, ...]:
 def _status(model: Model) -> str:
     if not model.retired:
         return ""
-    return f"{'retired' if model.retired <= date.today().isoformat() else 'until'} {model.retired}"
+    return f"{'retired' if model.is_retired else 'until'} {model.retired}"
 
 
 def _key(model: Model) -> str:

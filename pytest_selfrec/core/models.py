@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 
@@ -47,8 +48,9 @@ class Tuning:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
-    """A registry entry. Two suites may give one name to different models, so compare by identity.
+    """A model as a suite or the registry describes it.
 
+    Two suites may give one name to different models, so compare by identity.
     A tuned model repeats its base's provider, id and connection settings.
     """
 
@@ -110,7 +112,12 @@ class Model:
     """``YYYY-MM-DD`` or ``YYYY-MM``."""
     arena_score: float | None = None
     retired: str | None = None
-    """The day, past or announced, on which the provider stops serving it."""
+    """The day, past or announced, by which the provider stops serving it."""
+
+    @property
+    def is_retired(self) -> bool:
+        """Whether that day has come. A ``deployment`` outlives it."""
+        return not self.deployment and (self.retired or "9") <= date.today().isoformat()
 
     @property
     def base_url(self) -> str | None:

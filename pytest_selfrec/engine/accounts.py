@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Usage
+from pytest_selfrec.core.text import plural
 from pytest_selfrec.engine.encoding import Stored
 
 
@@ -46,6 +47,13 @@ class Account:
     served: set[str] = field(default_factory=set)
     first_reply: float | None = None
     last_reply: float | None = None
+    doubts: dict[str, set[str]] = field(default_factory=dict)
+    """The keys of the replies to warn of, by a phrase that follows "3 replies"."""
+
+    def warnings(self) -> list[str]:
+        """A sentence for each kind of doubtful reply that the run used."""
+        counted = sorted(self.doubts.items())
+        return [f"{plural(len(keys), 'reply', 'replies')} {phrase}." for phrase, keys in counted]
 
     def note(self, stored: Stored) -> None:
         self.first_reply = min(self.first_reply or stored.created, stored.created)

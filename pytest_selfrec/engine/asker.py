@@ -11,7 +11,7 @@ from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Example, Reply, Request
 from pytest_selfrec.engine import pinning, training
 from pytest_selfrec.engine.batches import Batches
-from pytest_selfrec.engine.encoding import model_identity, request_key
+from pytest_selfrec.engine.encoding import Stored, model_identity, request_key
 from pytest_selfrec.engine.engine import Engine
 from pytest_selfrec.engine.forecast import forecast, stand_in
 from pytest_selfrec.engine.replay import Replay
@@ -31,8 +31,10 @@ class _Resolved:
 
 
 class Asker:
-    """Implements ``Ask``. A reply comes from the first of: a call in flight, the replay file,
-    the store, and then a stand-in, a batch or the model, as the run's mode has it.
+    """Answers one suite's requests, as its ``Ask``.
+
+    A reply comes from the first of: a call in flight, the replay file, the store, and then a
+    stand-in, a batch or the model, as the run's mode has it.
 
     With ``batches``, what can wait for a batch does. With ``refusal``, nothing is sent: a
     request that is not stored raises it.
@@ -60,14 +62,15 @@ class Asker:
         resolved = self._resolved.get(model) or await self._resolve(model)
         if resolved.remote and request.opening:
             request = replace(request, opening="")
-        for identity in resolved.identities:
-            key = request_key(identity, request)
-            if key in engine.calls:
-                break
-            recorded = self._replay.replies.get(key) if self._replay else None
-            if stored := recorded or engine.lookup(key, identity):
-                return engine.reuse(model, key, stored)
-        return await self._obtain(request, key, identity)
+        identity = resolved.identities[0]
+        key = request_key(identity, request)
+        if key not in engine.calls and (stored := self._stored(request, key, resolved)):
+            reply = engine.reuse(model, key, stored)
+        elif engine.options.dry_run and not engine.options.offline:
+            return self._forecast(request, key)
+        else:
+            reply = await self._obtain(request, key, identity)
+        return engine.reviewed(request, key, reply)
 
     async def all(self, work: Iterable[Awaitable[T]]) -> list[T]:
         return await gather(work)
@@ -79,6 +82,21 @@ class Asker:
         """Forget what was waiting for the batches that have now ended."""
         self._shared.forget_deferred()
 
+    def forget_failures(self) -> None:
+        """Have a case that is judged again ask again for what failed."""
+        for shared in (self._shared, self._engine.calls, self._engine.trainings):
+            shared.forget_failures()
+
+    def _stored(self, request: Request, first_key: str, resolved: _Resolved) -> Stored | None:
+        engine = self._engine
+        for number, identity in enumerate(resolved.identities):
+            key = request_key(identity, request) if number else first_key
+            recorded = self._replay.replies.get(key) if self._replay else None
+            stored = recorded or engine.lookup(key, identity)
+            if stored and not engine.is_to_be_asked_again(request, key, stored):
+                return stored
+        return None
+
     async def _obtain(self, request: Request, key: str, identity: str) -> Reply:
         engine, model = self._engine, request.model
         if engine.options.offline:
@@ -86,8 +104,8 @@ class Asker:
                 f"{model.name}: a reply is in neither the store nor the suite's replay file. "
                 "Run without --selfrec-offline, or record it with 'selfrec record'."
             )
-        if engine.options.dry_run:
-            return await self._forecast(request, key)
+        if model.is_retired:
+            raise engine.dispatcher(model).stop_as_retired().with_traceback(None)
         if self._refusal and key not in engine.calls:
             raise self._refusal.with_traceback(None)
         dispatcher = engine.dispatcher(await self._served(model) if model.tuning else model)
@@ -95,7 +113,7 @@ class Asker:
             await self._batches.intercept(dispatcher, request, key, identity)
         return await engine.calls.run(key, lambda: engine.fetch(dispatcher, request, key, identity))
 
-    async def _forecast(self, request: Request, key: str) -> Reply:
+    def _forecast(self, request: Request, key: str) -> Reply:
         engine, model = self._engine, request.model
         dispatcher = engine.dispatcher(model)
         if engine.is_new(key):

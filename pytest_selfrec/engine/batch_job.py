@@ -11,7 +11,7 @@ from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Reply
 from pytest_selfrec.engine.batch_ledger import Entry, Ledger
 from pytest_selfrec.providers.base import BatchApi, BatchIntent
-from pytest_selfrec.providers.retries import retried
+from pytest_selfrec.providers.retries import polling_pauses, retried
 
 T = TypeVar("T")
 Outcomes = dict[str, Reply | NoReply]
@@ -20,9 +20,17 @@ FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 60.0
 _LOOKS = 4
 """How often to look for a lost batch, since a provider may list a new one late."""
+_THROTTLED_WHEN_FULL = 3
+"""How many throttled submissions show that a batch is too large for the queue."""
+
+
+class QueueFull(NoReply):
+    """The provider takes no batch of this size now. A smaller one, or a later one, may fit."""
 
 
 class BatchJob:
+    """The calls to a provider about one entry of the ledger."""
+
     def __init__(self, api: BatchApi, model: Model, ledger: Ledger, entry: Entry) -> None:
         self.entry = entry
         self.rows = ledger.rows_of(entry)
@@ -36,10 +44,10 @@ class BatchJob:
 
     async def submit(self, rows: Sequence[dict[str, Any]]) -> list[str]:
         """Create the batch, and return the ids that it may have."""
-        in_doubt = False
+        in_doubt, patience = False, min(_THROTTLED_WHEN_FULL, self._model.retries + 1)
 
         async def attempt() -> list[str]:
-            nonlocal in_doubt
+            nonlocal in_doubt, patience
             if in_doubt and (found := await self.locate()):
                 return found
             # An error can follow the creation, and then a second attempt would be paid for too.
@@ -48,6 +56,9 @@ class BatchJob:
                 batch_id = await self._once(self._api.submit(self._intent, rows))
             except TransientError as error:
                 in_doubt = not (error.throttled or isinstance(error, Unreachable))
+                patience -= error.throttled
+                if not patience and len(rows) > 1:
+                    raise QueueFull(str(error)) from None
                 raise
             except NoReply:
                 in_doubt = False
@@ -81,7 +92,7 @@ class BatchJob:
         An error under the key ``""`` is the whole batch's. Of several candidates, the batch is
         the one that holds our rows.
         """
-        pause, waiting = FIRST_PAUSE, list(candidates)
+        pauses, waiting = polling_pauses(FIRST_PAUSE, _LONGEST_PAUSE), list(candidates)
         while waiting:
             for batch_id in list(waiting):
                 results = await self._results(batch_id)
@@ -94,8 +105,7 @@ class BatchJob:
                 elif waiting:
                     continue
                 return outcomes
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.3, _LONGEST_PAUSE)
+            await asyncio.sleep(next(pauses))
         return {}
 
     async def persist(self, operation: Callable[[], Awaitable[T]]) -> T:

@@ -34,6 +34,8 @@ class Entry:
 
 
 class Ledger:
+    """Reads and writes the store's tables of batches."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 

@@ -37,7 +37,7 @@ class Waiting(NamedTuple):
 
 
 class Spool:
-    """A temporary table of the store, so it ends with the run: the next one asks again."""
+    """The waiting rows, in a temporary table that ends with the run: the next one asks again."""
 
     def __init__(self, store: Store) -> None:
         self.waiting: dict[str, Waiting] = {}

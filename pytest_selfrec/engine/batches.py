@@ -17,7 +17,7 @@ from pytest_selfrec.core.errors import (
 )
 from pytest_selfrec.core.requests import Reply, Request
 from pytest_selfrec.core.text import one_line, plural
-from pytest_selfrec.engine.batch_job import BatchJob, Outcomes
+from pytest_selfrec.engine.batch_job import BatchJob, Outcomes, QueueFull
 from pytest_selfrec.engine.batch_ledger import Entry, Ledger
 from pytest_selfrec.engine.batch_spool import Route, Spool, Waiting, split
 from pytest_selfrec.engine.dispatcher import Dispatcher
@@ -33,7 +33,9 @@ _MISSING = TransientError("the batch ended without this row.")
 
 
 class Batches:
-    """During a pass over the cases, ``intercept`` spools what is not stored. Then ``wave``
+    """Gathers a run's requests into batches.
+
+    During a pass over the cases, ``intercept`` spools what is not stored. Then ``wave``
     submits it, and returns once every batch is collected, for the next pass.
 
     A request that an open batch holds is never sent again, even without ``--selfrec-batch``: the
@@ -51,6 +53,7 @@ class Batches:
         self._collected = 0
         self._failures: dict[str, NoReply] = {}
         self._resends: Counter[str] = Counter()
+        self._queued: Counter[Dispatcher] = Counter()
         self._queue_limits: dict[Dispatcher, int] = {}
         """The most rows at once, for the models whose batch queue has proved too short."""
         # One at a time, so that memory holds one batch, and a crash can lose at most one id.
@@ -162,17 +165,21 @@ class Batches:
         self._show()
 
     async def _submit(self, token: str, rows: list[Waiting]) -> None:
-        route, claims = rows[0].route, self._engine.claims
-        assert claims is not None
+        route, locks = rows[0].route, self._engine.locks
+        assert locks is not None
         job = None
         try:
             async with self._submitting:
-                await claims.wait_for(token)
+                await locks.wait_for(token)
                 if (job := self._write_intent(token, rows)) is None:
                     return
                 self._open.add(token)
                 candidates = await job.submit(self._spool.read(job.rows))
             await self._collect(route, job, candidates)
+        except QueueFull:
+            assert job is not None
+            self._shorten_queue(route.dispatcher, len(job.rows))
+            self._release(job, billed=False)
         except NoReply as error:
             assert job is not None
             self._give_up(route, job, error)
@@ -180,10 +187,10 @@ class Batches:
             self._finish(token)
 
     async def _resume(self, route: Route, job: BatchJob) -> None:
-        entry, claims = job.entry, self._engine.claims
-        assert claims is not None
+        entry, locks = job.entry, self._engine.locks
+        assert locks is not None
         try:
-            await claims.wait_for(entry.token)
+            await locks.wait_for(entry.token)
             if self._ledger.is_closed(entry):
                 # Another run has collected it, and counted its cost.
                 self._release(job, billed=False)
@@ -216,15 +223,26 @@ class Batches:
             ledger.add(entry, ours)
         return BatchJob(route.api, model, ledger, entry)
 
+    def _shorten_queue(self, dispatcher: Dispatcher, refused: int) -> None:
+        """From the next wave on, queue no more than is queued now, or else half of what failed."""
+        fits = self._queued[dispatcher] or refused // 2
+        self._queue_limits[dispatcher] = min(fits, self._queue_limits.get(dispatcher, fits))
+
     async def _collect(self, route: Route, job: BatchJob, candidates: list[str]) -> None:
         cancelled_before = self._ledger.is_cancelled(job.entry)
-        outcomes = await job.outcomes(candidates)
+        self._queued[route.dispatcher] += len(job.rows)
+        try:
+            outcomes = await job.outcomes(candidates)
+        finally:
+            self._queued[route.dispatcher] -= len(job.rows)
         cancelled = self._ledger.is_cancelled(job.entry)
         whole = outcomes.pop("", None)
         queue_is_full = isinstance(whole, TransientError) and whole.throttled and len(job.rows) > 1
         if queue_is_full:
             self._queue_limits[route.dispatcher] = len(job.rows) // 2
         for count, key in enumerate(list(job.rows), 1):
+            if isinstance(reply := outcomes.get(key), Reply):
+                outcomes[key] = route.dispatcher.substitution(reply) or reply
             outcome = outcomes.get(key) or whole or _MISSING
             self._settle(route, key, job.rows.pop(key), outcomes)
             if isinstance(outcome, NoReply) and cancelled and not cancelled_before:
@@ -242,9 +260,13 @@ class Batches:
         engine, outcome = self._engine, outcomes.get(key)
         cost: float | None = 0.0
         if isinstance(outcome, Reply):
-            if not engine.lookup(key, route.identity):
+            stored = engine.lookup(key, route.identity)
+            if stored is None or stored.reply != outcome:
                 cost = route.dispatcher.cost(outcome.usage, batch=True)
                 engine.keep(route.model, key, outcome, cost)
+        elif outcome is not None and outcome.usage:
+            cost = route.dispatcher.cost(outcome.usage, batch=True)
+            engine.account(route.model).spent.add(outcome.usage, cost)
         elif (outcome is None and outcomes) or not getattr(outcome, "unbilled", True):
             cost = None
         engine.budget.settle(worst, cost)
@@ -266,11 +288,13 @@ class Batches:
             self._fail(route, list(job.rows), f"{error} {step}")
             self._release(job, billed=True)
             return
+        problem = f"{error} No batch was made. Run again, or without --selfrec-batch."
         if isinstance(error, ModelUnavailable):
             route.dispatcher.stop(str(error))
+        elif self._queue_limits.get(route.dispatcher) == 1:
+            route.dispatcher.stop(problem)
         else:
-            step = "No batch was made. Run again, or without --selfrec-batch."
-            self._fail(route, list(job.rows), f"{error} {step}")
+            self._fail(route, list(job.rows), problem)
         self._release(job, billed=False)
 
     def _fail(self, route: Route, keys: list[str], problem: str) -> None:
@@ -284,8 +308,8 @@ class Batches:
             self._open.discard(job.entry.token)
 
     def _finish(self, token: str) -> None:
-        assert self._engine.claims is not None
-        self._engine.claims.release(token)
+        assert self._engine.locks is not None
+        self._engine.locks.release(token)
         del self._running[token]
         self._collected += 1
         self._show()

@@ -12,7 +12,7 @@ _TOKENS_A_REQUEST = 128
 
 
 def most_input_tokens(request: Request) -> int:
-    """No tokenizer makes more than a token of a byte; chat templates add a few of their own."""
+    """A bound on a request's tokens: one a byte, and a few that a chat template adds."""
     size = sum(len(turn.content.encode(errors="replace")) for turn in request.messages)
     return size + _TOKENS_A_TURN * len(request.messages) + _TOKENS_A_REQUEST
 
@@ -22,8 +22,9 @@ def likely_input_tokens(request: Request) -> int:
 
 
 class Budget:
-    """The worst case is reserved before a request goes out, and settled when it ends.
+    """What a run has spent and reserved, against its limit.
 
+    The worst case is reserved before a request goes out, and settled when it ends.
     So ``spent`` never passes ``limit``, however many requests are in flight.
     """
 

@@ -23,23 +23,15 @@ from pytest_selfrec.core.models import Model, Price
 from pytest_selfrec.core.requests import Reply, Request, Usage
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.engine.budget import Budget, likely_input_tokens, most_input_tokens
-from pytest_selfrec.engine.limits import Pace, Slots
+from pytest_selfrec.engine.limits import Allowance, Slots
+from pytest_selfrec.engine.served import is_another, must_match
 from pytest_selfrec.providers.base import Provider
 from pytest_selfrec.providers.prices import Tariff, price_of
-from pytest_selfrec.providers.retries import Retries
+from pytest_selfrec.providers.retries import Retries, keep_trying
 
 _REPLICA_REST = 5.0
 _ATTEMPTS_TO_FIND_A_SERVER = 4
 _FAILURES_TO_STOP = 25
-
-
-@dataclass
-class Allowance:
-    """The limits of one served model, shared by all the names that it goes by."""
-
-    slots: Slots
-    requests: Pace | None = None
-    tokens: Pace | None = None
 
 
 @dataclass
@@ -49,16 +41,25 @@ class _Replica:
     resting_until: float = 0.0
 
 
+def provider_class(model: Model) -> Callable[[Model], Provider]:
+    """The model's provider: that of its suite's plugins, or else the installed one."""
+    found: Callable[[Model], Provider] = (
+        model.provider_class or extensions("provider")[model.provider]
+    )
+    return found
+
+
 def provider_for(model: Model) -> Provider:
     """A new provider object for the model."""
-    provider: Provider = (model.provider_class or extensions("provider")[model.provider])(model)
-    return provider
+    return provider_class(model)(model)
 
 
 class Dispatcher:
-    """A request holds a slot and a reservation only while it is on the wire.
+    """Sends one model's requests, within its limits and the budget.
 
-    ``halted`` returns the error that has stopped the whole run, if there is one.
+    A request holds a slot and a reservation only while it is on the wire.
+    ``halted`` returns the error that has stopped the whole run, if there is one. ``charge`` is
+    told of each reply that was billed and could not be used.
     """
 
     def __init__(
@@ -67,22 +68,23 @@ class Dispatcher:
         budget: Budget,
         allowances: dict[object, Allowance],
         halted: Callable[[], SelfrecError | None],
+        charge: Callable[[Usage | None, float | None], None],
     ) -> None:
         self.model = model
         self.stopped: ModelUnavailable | None = None
+        self.advice = ""
+        """What to add when the server says that the model is unavailable."""
         self._budget = budget
         self._halted = halted
+        self._charge = charge
         urls: list[tuple[str, ...]] = [(url,) for url in model.base_urls] or [()]
         self._replicas = [_Replica(provider_for(replace(model, base_urls=url))) for url in urls]
         self.provider = self._replicas[0].provider
         self.concurrency = model.concurrency or self.provider.default_concurrency
-        served = (model.provider, model.endpoint or self.provider.url(), model.model, model.adapter)
+        address = model.endpoint or self.provider.url()
+        served = (model.provider, address, model.deployment or model.model, model.adapter)
         self._allowance = allowances.setdefault(served, Allowance(Slots(self.concurrency)))
-        self._allowance.slots.cap(self.concurrency)
-        if model.requests_per_minute:
-            self._allowance.requests = Pace(model.requests_per_minute)
-        if model.tokens_per_minute:
-            self._allowance.tokens = Pace(model.tokens_per_minute)
+        self._allowance.cap(self.concurrency, model.requests_per_minute, model.tokens_per_minute)
         self._has_answered = False
         self._failures_in_a_row = 0
 
@@ -115,44 +117,64 @@ class Dispatcher:
         cap = self.provider.output_cap(request)
         return self.tariff.worst(most_input_tokens(request), cap, batch=batch)
 
+    @property
+    def lacks_price(self) -> bool:
+        """Whether a budget cannot be kept on it. A retired model is sent nothing."""
+        return self._budget.limit < math.inf and self.tariff is None and not self.model.is_retired
+
     def require_price(self) -> None:
-        """A cap cannot be kept on a model whose price is unknown."""
-        if self._budget.limit < math.inf and not self.missing_key and self.tariff is None:
-            raise InputError(
-                f"the price of {self.model.name} is unknown, so no budget can hold. Give the model "
-                "'price: {input: USD, output: USD}' for a million tokens, or pass "
-                "--selfrec-budget unlimited."
-            )
+        if not self.missing_key and self.lacks_price:
+            raise self.price_error()
+
+    def price_error(self) -> InputError:
+        return InputError(
+            f"the price of {self.model.name} is unknown, so no budget can hold. Give the model "
+            "'price: {input: USD, output: USD}' for a million tokens, or pass "
+            "--selfrec-budget unlimited."
+        )
 
     def obstacle(self) -> SelfrecError | None:
         """Why nothing can be sent to this model, if that is so."""
         if self._budget.reached and not self.is_free:
             return self._budget.error()
-        return self._halted() or self.missing_key or self.stopped
+        return self._halted() or self.stopped or self.missing_key
 
     def stop(self, reason: str) -> ModelUnavailable:
+        """Send it nothing more in this run. Returns the error that its requests then get."""
         self.stopped = self.stopped or ModelUnavailable(self._about(reason))
         return self.stopped
 
+    def stop_as_retired(self) -> ModelUnavailable:
+        return self.stop(
+            f"its provider retired it by {self.model.retired}, so it is sent nothing. Its stored "
+            "replies still count. Choose a live model or set from 'selfrec models'."
+        )
+
+    def substitution(self, reply: Reply) -> ModelUnavailable | None:
+        """The error for a new reply that a service had another model write."""
+        if not (is_another(self.model, reply.served) and must_match(self.model)):
+            return None
+        error = ModelUnavailable(
+            f"{reply.served} answered in place of {self.model.model}, so the reply is not kept. "
+            "Ask for that model by its own id. If they are one model, add "
+            f"'deployment: {self.model.model}' to the entry."
+        )
+        error.usage = reply.usage
+        return error
+
     async def send(self, request: Request) -> Reply:
         retries = Retries(self.model)
-        while True:
-            try:
-                reply = await self._attempt(request)
-            except TransientError as error:
-                if isinstance(error, Unreachable) and self._another_is_up():
-                    continue
-                pause = self._pause(error, retries)
-            else:
-                self._has_answered, self._failures_in_a_row = True, 0
-                return reply
-            await asyncio.sleep(pause)
+        reply = await keep_trying(lambda: self._attempt(request), lambda e: self._pause(e, retries))
+        self._has_answered, self._failures_in_a_row = True, 0
+        return reply
 
     async def close(self) -> None:
         await asyncio.gather(*(r.provider.close() for r in self._replicas), return_exceptions=True)
 
     def _pause(self, error: TransientError, retries: Retries) -> float:
         """How long to wait before another attempt. Raises if there is to be none."""
+        if isinstance(error, Unreachable) and self._another_is_up():
+            return 0.0
         if (error.retry_after or 0) > self.model.max_wait:
             raise self.stop(f"{error} It asks for a wait beyond max_wait. Run again later.")
         pause = retries.pause_after(error)
@@ -196,7 +218,10 @@ class Dispatcher:
                 cost = 0.0
             return reply
         except SelfrecError as error:
-            if not isinstance(error, TransientError) or error.unbilled:
+            if isinstance(error, NoReply) and error.usage:
+                cost = self.cost(error.usage)
+                self._charge(error.usage, cost)
+            elif not isinstance(error, TransientError) or error.unbilled:
                 cost = 0.0
             raise
         finally:
@@ -220,17 +245,23 @@ class Dispatcher:
 
     async def _complete(self, provider: Provider, request: Request) -> Reply:
         """One attempt, whose errors are all of our kinds, and hold no key."""
+        seconds = provider.timeout(request)
         try:
-            async with asyncio.timeout(self.model.timeout if provider.remote else None):
-                return await provider.complete(request)
+            async with asyncio.timeout(seconds):
+                reply = await provider.complete(request)
+            if substitution := self.substitution(reply):
+                raise substitution
+            return reply
         except TimeoutError:
-            raise TransientError(f"No reply within {self.model.timeout:g} s.") from None
+            raise TransientError(f"No reply within {seconds or self.model.timeout:g} s.") from None
         except TransientError:
             raise
-        except ModelUnavailable as error:
-            raise self.stop(str(error)) from None
         except NoReply as error:
-            raise NoReply(self._about(str(error))) from None
+            failure = NoReply(self._about(str(error)))
+            if isinstance(error, ModelUnavailable):
+                failure = ModelUnavailable(str(self.stop(f"{error} {self.advice}".rstrip())))
+            failure.usage = error.usage
+            raise failure from None
         except Exception as error:
             raise NoReply(self._about(f"{type(error).__name__}: {error}")) from None
 

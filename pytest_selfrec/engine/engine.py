@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import asyncio
+import math
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_selfrec.core.errors import StoreError
+from pytest_selfrec.core.errors import NoReply, SelfrecError, StoreError
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Reply, Request
+from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.engine.accounts import Account
 from pytest_selfrec.engine.budget import Budget
-from pytest_selfrec.engine.claims import Claims
-from pytest_selfrec.engine.dispatcher import Allowance, Dispatcher
+from pytest_selfrec.engine.dispatcher import Dispatcher
 from pytest_selfrec.engine.encoding import Stored
+from pytest_selfrec.engine.limits import Allowance
+from pytest_selfrec.engine.locks import KeyLocks
 from pytest_selfrec.engine.replay import Replay
+from pytest_selfrec.engine.served import is_another, is_same
 from pytest_selfrec.engine.sharing import Shared
 from pytest_selfrec.engine.store import Store
 
 
 @dataclass(frozen=True, kw_only=True)
 class EngineOptions:
+    """Where replies are kept, and how those that are missing are had."""
+
     store: Path
     budget: float = 10.0
     """US dollars; infinite for no cap."""
@@ -41,7 +48,7 @@ class Engine:
     def __init__(self, options: EngineOptions) -> None:
         self.options = options
         self.store = Store(options.store, writable=options.sends)
-        self.claims = Claims(options.store) if options.sends else None
+        self.locks = KeyLocks(options.store) if options.sends else None
         self.budget = Budget(options.budget)
         self.calls = Shared(keep_values=False)
         """The requests in flight, and those that failed, by key."""
@@ -52,17 +59,31 @@ class Engine:
         self.refreshing: dict[str, float] = {}
         """For each identity being refreshed, the time before which its replies are stale."""
         self.recording: Replay | None = None
-        self.halted: StoreError | None = None
+        self.halted: SelfrecError | None = None
+        """Once this is set, nothing more is sent. Any thread may set it."""
         self.dispatchers: dict[Model, Dispatcher] = {}
         self._allowances: dict[object, Allowance] = {}
         self._counted: set[int] = set()
+        self._faults: dict[str, float] = {}
+        """For each request whose stored reply is a fault, when that was stored."""
+        self._began = time.time()
 
     def dispatcher(self, model: Model) -> Dispatcher:
         if model not in self.dispatchers:
-            self.dispatchers[model] = Dispatcher(
-                model, self.budget, self._allowances, lambda: self.halted
+            dispatcher = self.dispatchers[model] = Dispatcher(
+                model,
+                self.budget,
+                self._allowances,
+                lambda: self.halted,
+                lambda usage, cost: self.account(model).spent.add(usage, cost),
             )
+            # With replies in the store, it is stopped only when one turns out to be missing.
+            if self.options.sends and model.is_retired and not self.has_replies_of(model):
+                dispatcher.stop_as_retired()
         return self.dispatchers[model]
+
+    def has_replies_of(self, model: Model) -> bool:
+        return self.store.has_replies_of(Path(model.model).name)
 
     def account(self, model: Model) -> Account:
         if model not in self.accounts:
@@ -77,11 +98,48 @@ class Engine:
         return new
 
     def lookup(self, key: str, identity: str) -> Stored | None:
+        """The stored reply, unless it is being refreshed or has been found to be a fault."""
+        since = self.refreshing.get(identity, 0.0)
+        if key in self._faults:
+            since = max(since, math.nextafter(self._faults[key], math.inf))
         try:
-            return self.store.get(key, self.refreshing.get(identity, 0.0))
+            return self.store.get(key, since)
         except StoreError as error:
             self.halted = self.halted or error
-            raise self.halted from None
+            raise error from None
+
+    def is_to_be_asked_again(self, request: Request, key: str, stored: Stored) -> bool:
+        """Whether a stored reply is a fault, such as an empty 200, that this run can replace."""
+        model = request.model
+        if self.options.offline or model.is_retired:
+            return False
+        provider = self.dispatcher(model).provider
+        if (fault := provider.fault(request, provider.review(request, stored.reply))) is None:
+            return False
+        if stored.created >= self._began:  # A batch's row, which came without its request.
+            raise NoReply(one_line(f"{model.name}: {fault} The next run asks again.", 600))
+        self._faults[key] = stored.created
+        return True
+
+    def reviewed(self, request: Request, key: str, reply: Reply) -> Reply:
+        """A reply as its study is to see it. What is doubtful about it is counted."""
+        model = request.model
+        provider = self.dispatcher(model).provider
+        reply = provider.review(request, reply)
+        doubts = provider.doubts(request, reply)
+        if is_another(model, reply.served):
+            doubts = [*doubts, self._substitute(model, reply.served)]
+        for phrase in doubts:
+            self.account(model).doubts.setdefault(phrase, set()).add(key)
+        return reply
+
+    def warnings(self) -> list[str]:
+        """What to say at the run's end of each model: doubtful replies, and what is in its way."""
+        return [
+            f"{account.model.name}: {sentence}"
+            for account in sorted(self.accounts.values(), key=lambda account: account.model.name)
+            for sentence in (*account.warnings(), *self._obstacles(account))
+        ]
 
     def reuse(self, model: Model, key: str, stored: Stored) -> Reply:
         """Count a reply that was there already."""
@@ -104,15 +162,15 @@ class Engine:
         self, dispatcher: Dispatcher, request: Request, key: str, identity: str
     ) -> Reply:
         """Send a request, unless a run that shares the store is about to have its reply."""
-        assert self.claims is not None
-        await self.claims.wait_for(key)
+        assert self.locks is not None
+        await self.locks.wait_for(key)
         try:
             if stored := self.lookup(key, identity):
                 return self.reuse(request.model, key, stored)
             reply = await dispatcher.send(request)
             return self.keep(request.model, key, reply, dispatcher.cost(reply.usage))
         finally:
-            self.claims.release(key)
+            self.locks.release(key)
 
     def end_refresh(self) -> None:
         """Mark the refresh as complete, so that the next one starts anew."""
@@ -122,9 +180,25 @@ class Engine:
 
     async def close(self) -> None:
         await asyncio.gather(*(dispatcher.close() for dispatcher in self.dispatchers.values()))
-        if self.claims:
-            self.claims.close()
+        if self.locks:
+            self.locks.close()
         self.store.close()
+
+    def _obstacles(self, account: Account) -> list[str]:
+        """What would keep a live run from sending the requests that a dry run has counted."""
+        if not (self.options.dry_run and account.spent.requests):
+            return []
+        needed = plural(account.spent.requests, "request")
+        if account.model.is_retired:
+            return [f"a live run cannot send its {needed}, as it is retired."]
+        if account.worst.usd is None and self.budget.limit < math.inf:
+            return [f"a live run cannot send its {needed} without a price."]
+        return []
+
+    def _substitute(self, model: Model, served: str) -> str:
+        rivals = (m.name for m in self.dispatchers if not m.tuning and is_same(m.model, served))
+        rival = f", which is this run's model {name}" if (name := next(rivals, None)) else ""
+        return f"came from {one_line(served, 100)}{rival}, though {model.model} was asked"
 
     def _note(self, model: Model, key: str, stored: Stored) -> Account:
         if self.recording is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import deque
+from dataclasses import dataclass
 
 
 class Slots:
@@ -59,6 +60,9 @@ class Pace:
         self._seconds_each = 60 / per_minute
         self._free_at = 0.0
 
+    def cap(self, per_minute: float) -> None:
+        self._seconds_each = max(self._seconds_each, 60 / per_minute)
+
     async def take(self, amount: float) -> None:
         now = time.monotonic()
         start = max(now, self._free_at)
@@ -68,3 +72,21 @@ class Pace:
 
     def give_back(self, amount: float) -> None:
         self._free_at -= amount * self._seconds_each
+
+
+@dataclass
+class Allowance:
+    """The limits of one served model: the strictest of all the names that it goes by."""
+
+    slots: Slots
+    requests: Pace | None = None
+    tokens: Pace | None = None
+
+    def cap(self, concurrency: int, requests: float | None, tokens: float | None) -> None:
+        self.slots.cap(concurrency)
+        if requests:
+            self.requests = self.requests or Pace(requests)
+            self.requests.cap(requests)
+        if tokens:
+            self.tokens = self.tokens or Pace(tokens)
+            self.tokens.cap(tokens)

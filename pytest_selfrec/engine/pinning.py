@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 
 from pytest_selfrec.core.errors import ModelUnavailable
+from pytest_selfrec.core.extensions import hash_of_files, provider_code
 from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.seeds import digest
+from pytest_selfrec.engine.dispatcher import provider_class
 from pytest_selfrec.engine.encoding import model_identity
 from pytest_selfrec.engine.engine import Engine
 from pytest_selfrec.engine.replay import Replay
@@ -14,8 +17,8 @@ from pytest_selfrec.engine.replay import Replay
 async def identities(engine: Engine, model: Model, replay: Replay | None) -> tuple[str, ...]:
     """The identities under which an untuned model's replies may be found, best first.
 
-    A run that sends has exactly one. Others cannot ask a hub or a GPU for the revision and the
-    dtype, so they try those of the replay file, and then those that the store last saw.
+    New replies are stored under the first. A run that sends nothing cannot ask a hub or a GPU for
+    the revision and the dtype, so it tries those of the replay file, and then the store's.
     """
     dispatcher, label, sends = engine.dispatcher(model), _label(model), engine.options.sends
     try:
@@ -33,7 +36,33 @@ async def identities(engine: Engine, model: Model, replay: Replay | None) -> tup
         candidates = [_combined(pins, known) for pins in recorded if pins] or [known]
     engine.account(model).pins = candidates[0]
     url = dispatcher.provider.url()
-    return tuple(dict.fromkeys(model_identity(model, url, pins) for pins in candidates))
+    plain = [model_identity(model, url, pins) for pins in candidates]
+    if (code := _code(model)) is None:
+        return tuple(dict.fromkeys(plain))
+    coded = [model_identity(model, url, {**pins, "code": code}) for pins in candidates]
+    adopted = [identity for identity in plain if _adopts(engine, identity, code)]
+    return tuple(dict.fromkeys([*coded, *adopted]))
+
+
+def _code(model: Model) -> str | None:
+    """A hash of an outside provider's files. A ``revision`` stands in for all but depends_on."""
+    if (code := provider_code(provider_class(model))) is None:
+        return None
+    if model.revision:
+        return hash_of_files(model.depends_on) if model.depends_on else None
+    return digest(code, hash_of_files(model.depends_on))
+
+
+def _adopts(engine: Engine, identity: str, code: str) -> bool:
+    """Whether replies that were stored with no hash of their code count as this code's.
+
+    They belong to the first code that meets them in a run that sends.
+    """
+    label = f"code of {identity}"
+    first = engine.store.pins(label)
+    if first is None and engine.options.sends:
+        engine.store.set_pins(label, {"code": code})
+    return first is None or first["code"] == code
 
 
 def _combined(recorded: dict[str, str], known: dict[str, str]) -> dict[str, str]:

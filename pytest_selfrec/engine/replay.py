@@ -16,6 +16,8 @@ _FORMAT = 1
 
 @dataclass
 class Replay:
+    """A replay file's content."""
+
     pins: dict[str, dict[str, str]] = field(default_factory=dict)
     """The revision and dtype of each model that has them."""
     replies: dict[str, Stored] = field(default_factory=dict)

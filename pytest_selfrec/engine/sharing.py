@@ -26,8 +26,9 @@ _current: ContextVar[_Work | None] = ContextVar("selfrec_work", default=None)
 
 
 class Shared:
-    """The first to ask for a key does the work, and the others get its value or its error.
+    """Runs each piece of work once, by key.
 
+    The first to ask for a key does the work, and the others get its value or its error.
     Errors are remembered, so that a thousand cases do not each try a failed request again.
     """
 
@@ -50,6 +51,10 @@ class Shared:
     def forget_deferred(self) -> None:
         """Let the work that was waiting for a batch be tried again."""
         self._work = {k: w for k, w in self._work.items() if not isinstance(w.error, Deferred)}
+
+    def forget_failures(self) -> None:
+        """Let the work that failed be tried again."""
+        self._work = {k: w for k, w in self._work.items() if w.error is None}
 
     async def _join(
         self, key: Hashable, running: _Work | None, fn: Callable[[], Awaitable[Any]]

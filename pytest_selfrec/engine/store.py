@@ -20,7 +20,7 @@ _BUSY_SECONDS = 60
 
 
 class Store:
-    """One connection. Each write is committed at once, so a killed run loses nothing stored.
+    """A connection to the store. Each write is committed at once, so a kill loses nothing.
 
     A store that is not ``writable`` creates and changes nothing; a missing one reads as empty.
     """
@@ -58,8 +58,11 @@ class Store:
         self.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?)", row)
         return stored
 
+    def has_replies_of(self, model_id: str) -> bool:
+        return bool(self.execute("SELECT 1 FROM replies WHERE model = ? LIMIT 1", (model_id,)))
+
     def pins(self, label: str) -> dict[str, str] | None:
-        """The revision and dtype with which a model last ran."""
+        """What is noted of a model, such as the revision and dtype with which it last ran."""
         rows = self.execute("SELECT pins FROM pins WHERE model = ?", (label,))
         return json.loads(rows[0][0]) if rows else None
 

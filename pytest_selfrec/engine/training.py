@@ -12,7 +12,7 @@ from pytest_selfrec.core.requests import Example
 from pytest_selfrec.core.seeds import digest
 from pytest_selfrec.engine.engine import Engine
 from pytest_selfrec.tuning import tuner_for
-from pytest_selfrec.tuning.base import TuningJob
+from pytest_selfrec.tuning.base import NotDeployed, TuningJob
 
 FOLDER_NAME = "tuned"
 
@@ -51,9 +51,9 @@ def forecast_training(engine: Engine, job: TuningJob) -> None:
 
 async def train(engine: Engine, job: TuningJob) -> Model:
     """Return the model that serves the job's result, training it unless that was done before."""
-    assert engine.claims is not None
+    assert engine.locks is not None
     dispatcher = engine.dispatcher(job.model)
-    await engine.claims.wait_for(job.key)
+    await engine.locks.wait_for(job.key)
     try:
         return await _train_within_budget(engine, job)
     except ModelUnavailable as error:
@@ -64,7 +64,7 @@ async def train(engine: Engine, job: TuningJob) -> Model:
         ) from None
     finally:
         engine.activities.pop(f"training {job.model.name}", None)
-        engine.claims.release(job.key)
+        engine.locks.release(job.key)
 
 
 async def _train_within_budget(engine: Engine, job: TuningJob) -> Model:
@@ -81,8 +81,14 @@ async def _train_within_budget(engine: Engine, job: TuningJob) -> Model:
     cost: float | None = None
     try:
         served, cost = await tuner.train(job)
+    except NotDeployed as error:
+        cost = error.cost
+        engine.account(job.model).spent.charge(cost)
+        raise
     finally:
         if worst:
             budget.settle(worst, cost)
     engine.account(job.model).spent.charge(cost if estimate or cost else None)
+    if tuner.advice and not served.deployment:
+        engine.dispatcher(served).advice = f"It is trained, as {served.model}. {tuner.advice}"
     return served

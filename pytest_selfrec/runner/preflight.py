@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from datetime import date
+from collections.abc import Iterable, Iterator, Sequence
 
-from pytest_selfrec.core.errors import InputError, suggest
+from pytest_selfrec.core.errors import InputError, NoReply, suggest
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Settings
+from pytest_selfrec.engine.dispatcher import Dispatcher
 from pytest_selfrec.engine.engine import Engine
 from pytest_selfrec.providers.function import Function
+from pytest_selfrec.providers.local import identity
 from pytest_selfrec.runner.judging import SuiteRun
 from pytest_selfrec.runner.plans import Plan
+from pytest_selfrec.tuning import tuner_for
 
 
 def settings_in_use(run: SuiteRun) -> dict[Model, set[Settings]]:
@@ -51,6 +53,7 @@ def _check_functions_only_judge(plan: Plan, judge: Model, authors: Sequence[Mode
 
 
 def check_prices(engine: Engine, plan: Plan, models: Iterable[Model]) -> None:
+    """Refuse a model with no price under a budget, and a function that cannot be loaded."""
     for model in models:
         try:
             dispatcher = engine.dispatcher(model)
@@ -69,9 +72,35 @@ def check_refresh(engine: Engine, plans: Sequence[Plan]) -> None:
 
 
 def warnings(engine: Engine, model: Model) -> list[str]:
+    """What to say of a model before the run. A dry run adds what would stop a live one."""
     dispatcher, sentences = engine.dispatcher(model), []
-    if model.retired and model.retired <= date.today().isoformat():
-        sentences.append(f"its provider retired it on {model.retired}.")
+    if model.is_retired:
+        sentences.append(
+            f"its provider retired it by {model.retired}, so only its stored replies count. "
+            "'selfrec models' lists live models and sets."
+        )
     if engine.options.batch and dispatcher.provider.batches() is None:
         sentences.append("it takes no batches, and runs live.")
+    if model.tuning and not model.deployment and (advice := tuner_for(model).advice):
+        sentences.append(advice)
+    if engine.options.dry_run:
+        sentences += [f"a live run would stop: {obstacle}" for obstacle in _obstacles(dispatcher)]
     return sentences
+
+
+def _obstacles(dispatcher: Dispatcher) -> Iterator[str]:
+    model, provider = dispatcher.model, dispatcher.provider
+    if dispatcher.lacks_price:
+        yield str(dispatcher.price_error())
+    if not all(" " <= character <= "~" for character in provider.api_key() or ""):
+        yield f"{' or '.join(provider.key_variables())} holds a character that no key has."
+    if model.provider == "local":
+        try:
+            identity.require(model, "torch", "transformers", *["peft"] * bool(model.tuning))
+        except NoReply as error:
+            yield str(error)
+    if isinstance(provider, Function):
+        try:
+            provider.load()
+        except InputError as error:
+            yield str(error)

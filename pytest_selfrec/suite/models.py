@@ -13,7 +13,7 @@ from typing import Any
 from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.core.extensions import Plugin, extensions, provider_code
 from pytest_selfrec.core.models import Model, Price, Tuning, TuningSettings
-from pytest_selfrec.suite.registry import identify, registry_models
+from pytest_selfrec.suite.registry import identify, registry_models, retirement_of
 from pytest_selfrec.suite.schema import ModelKeys
 from pytest_selfrec.suite.source import Source
 
@@ -121,9 +121,15 @@ class _Resolver:
             message = "this key is missing. Add the provider's id for the model."
             raise self._source.error(["models", name, "model"], message)
         preset = known.preset if known and provider == known.provider else None
-        family = found.family if (found := identify(model_id)) else None
+        found = identify(model_id)
+        retired = retirement_of(str(provider), entry.preset or preset, model_id)
         return Model(
-            name=name, provider=str(provider), model=model_id, preset=preset, family=family
+            name=name,
+            provider=str(provider),
+            model=model_id,
+            preset=preset,
+            family=found.family if found else None,
+            retired=None if entry.base_url else retired,
         )
 
     def _tuned(self, name: str, entry: ModelKeys, descendants: tuple[str, ...]) -> Model:
@@ -150,7 +156,9 @@ class _Resolver:
             settings=TuningSettings(**settings),
         )
         own = base.own or base.name
-        return replace(base, name=name, tuning=tuning, own=own, arena_score=None, deployment=None)
+        return replace(
+            base, name=name, tuning=tuning, own=own, arena_score=None, deployment=None, retired=None
+        )
 
     def _apply(self, model: Model, entry: ModelKeys) -> Model:
         at = ["models", model.name]
@@ -170,6 +178,9 @@ class _Resolver:
             is_path = entry.model.startswith((".", "/", "~"))
             fields["model"] = self._folder([*at, "model"], entry.model, required=is_path)
         model = replace(model, **fields)
+        if model.deployment and model.provider == "local":
+            message = "a local model is loaded by its id. Remove the key."
+            raise self._source.error([*at, "deployment"], message)
         if len(model.base_urls) > 1 and not model.endpoint:
             message = "replicas need one label for the cache. Add 'endpoint: SOME-LABEL'."
             raise self._source.error([*at, "base_url"], message)

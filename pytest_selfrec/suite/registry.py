@@ -1,7 +1,11 @@
 """The models and sets that every suite can name. The data is in registry.csv and sets.json.
 
 A blank cell is an unknown. Arena scores are those of March 2026. A ``-thinking`` name whose model
-cannot reason natively is its base model under another name, and has that base as ``own``.
+cannot reason natively is its base model under another name, and has that base as ``own``. Together's
+models that its serverless catalogue of 2026-10-07 no longer listed have that day as ``retired``.
+
+A set never changes, since test ids and stored replies follow from it. ``NAME-live`` is ``NAME``
+with a current model, of the same maker where there is one, for each that is retired or due to be.
 """
 
 from __future__ import annotations
@@ -72,6 +76,13 @@ def identify(name: str) -> KnownModel | None:
         return known
     family = _family(bare)
     return KnownModel(bare, family) if family else None
+
+
+def retirement_of(provider: str, preset: str | None, model_id: str) -> str | None:
+    """The day by which a service retires an id, whatever a suite calls the model."""
+    wanted = (provider, preset, model_id)
+    found = (m for m in registry_models().values() if (m.provider, m.preset, m.model) == wanted)
+    return next((model.retired for model in found), None)
 
 
 def model_facts() -> dict[str, dict[str, Any]]:

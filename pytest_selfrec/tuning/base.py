@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from pytest_selfrec.core.errors import ModelUnavailable
 from pytest_selfrec.core.models import Model, TuningSettings
 from pytest_selfrec.core.requests import Example
 
 
 @dataclass(frozen=True, kw_only=True)
 class TuningJob:
+    """One model to train, with all that decides the result."""
+
     model: Model
     """The tuned model's entry, which repeats its base's provider and id."""
     base: Model
@@ -30,7 +33,20 @@ class TuningJob:
     """Takes the steps done and the steps in all."""
 
 
+class NotDeployed(ModelUnavailable):
+    """The training is done and paid for, but nothing serves its result yet."""
+
+    def __init__(self, message: str, cost: float) -> None:
+        super().__init__(message)
+        self.cost = cost
+
+
 class Tuner(Protocol):
+    """A place where models are trained."""
+
+    advice: str
+    """What a user must do to have the result served; blank if nothing."""
+
     def cost(self, job: TuningJob) -> tuple[float, float] | None:
         """The expected and worst-case US dollars still to pay, or ``None`` if unknown.
 

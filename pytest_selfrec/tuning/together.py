@@ -8,11 +8,9 @@ which finds it again when the id was lost.
 from __future__ import annotations
 
 import asyncio
-import itertools
 import json
-import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,9 +26,9 @@ from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.providers.failures import NotFound, scrub
-from pytest_selfrec.providers.retries import retried
+from pytest_selfrec.providers.retries import polling_pauses, retried
 from pytest_selfrec.providers.together import Together
-from pytest_selfrec.tuning.base import TuningJob
+from pytest_selfrec.tuning.base import NotDeployed, TuningJob
 from pytest_selfrec.tuning.export import chat_jsonl
 
 T = TypeVar("T")
@@ -42,10 +40,18 @@ _MARKUP_TOKENS = 64
 """At most what a chat template adds to a turn."""
 _LISTING_LAG = 30.0
 """Seconds for which a job that may have been created is looked for, before it is sent again."""
-_LONGEST_PAUSE = 30.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 30.0
 
 
 class TogetherTuner:
+    """Trains at Together, whose dedicated endpoint for the result is the user's to start."""
+
+    advice = (
+        "Together serves a tuned model only from a dedicated endpoint, which is billed by the "
+        "minute, outside the budget. Once it is trained, start one for it, give the entry "
+        "'deployment: ENDPOINT-NAME', and run again."
+    )
+
     def cost(self, job: TuningJob) -> tuple[float, float] | None:
         state = _read_state(job)
         return (0.0, 0.0) if state.get("id") else _price(job)
@@ -60,7 +66,13 @@ class TogetherTuner:
             raise ModelUnavailable(f"tuning at Together stopped: {error}") from None
         finally:
             await run.provider.close()
-        return replace(job.model, model=name, tuning=None), run.committed
+        if run.saw_it_training and job.model.deployment:
+            raise NotDeployed(
+                f"{name} has only now been trained, so {job.model.deployment} serves another "
+                "model. Deploy the new one, set 'deployment' to its endpoint, and run again.",
+                run.committed,
+            )
+        return replace(job.model, model=name, tuning=None, family=None), run.committed
 
 
 def _price(job: TuningJob) -> tuple[float, float] | None:
@@ -90,12 +102,9 @@ def _read_state(job: TuningJob) -> dict[str, Any]:
     return {name: value for name, value in items if type(value) is kinds.get(name)}
 
 
-def _pauses() -> Iterator[float]:
-    """Short at first, as a refusal comes at once and a job takes long."""
-    return (min(0.1 * 1.5 ** min(n, 20), _LONGEST_PAUSE) for n in itertools.count())
-
-
 class _Run:
+    """One run's dealings with one job."""
+
     def __init__(self, job: TuningJob) -> None:
         self._job = job
         self._suffix = f"selfrec-{job.key[:32]}"
@@ -107,15 +116,18 @@ class _Run:
         self.provider = Together(job.model)
         self.state = _read_state(job)
         self.committed = 0.0
+        self.saw_it_training = False
 
     async def finish(self) -> str:
         """Return the name of the tuned model."""
         if not self.state.get("id"):
             self._note(id=await self._persist(self._find_or_submit))
         job_id = self.state["id"]
-        pauses = _pauses()
+        pauses = polling_pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
         while (status := await self._status(job_id)).status != "completed":
+            self.saw_it_training = True
             await asyncio.sleep(next(pauses))
+        self.saw_it_training |= self._submitted
         if not status.x_model_output_name:
             raise ModelUnavailable(f"Together names no model for the job {job_id}. Run again.")
         self._note(id=job_id, model=status.x_model_output_name)
@@ -147,7 +159,7 @@ class _Run:
         return status
 
     async def _find_or_submit(self) -> str:
-        pauses = _pauses()
+        pauses = polling_pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
         while not (found := await self._find()):
             if not 0 <= time.time() - self.state.get("intent", 0.0) < _LISTING_LAG:
                 return await self._submit(await self._upload())
@@ -165,7 +177,7 @@ class _Run:
         with write_atomically(path) as stream:
             stream.write(chat_jsonl(self._job.examples))
         file = await self.provider.call(lambda client: client.files.upload(path, check=False))
-        file_id, pauses = str(file.id), _pauses()
+        file_id, pauses = str(file.id), polling_pauses(_FIRST_PAUSE, _LONGEST_PAUSE)
         while file.processing_status in ("PENDING", "QUEUED", "RUNNING"):
             await asyncio.sleep(next(pauses))
             file = await self._call(lambda client: client.files.retrieve(file_id))
@@ -244,8 +256,8 @@ class _Run:
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Try until the failures in a row have taken the model's ``max_wait``."""
-        patient = replace(self._job.model, retries=sys.maxsize)
-        return await retried(patient, attempt, "A job that was submitted goes on: run again.")
+        advice = "A job that was submitted goes on: run again."
+        return await retried(self._job.model, attempt, advice, patient=True)
 
     def _note(self, **state: object) -> None:
         with write_atomically(_state_file(self._job)) as stream:

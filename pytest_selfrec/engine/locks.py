@@ -13,10 +13,10 @@ if sys.platform != "win32":
     import fcntl
 
 
-class Claims:
-    """A claim is a lock on one byte of a file, so it ends with its process, however that dies.
+class KeyLocks:
+    """Locks by key. Each is on one byte of a file, so it ends with its process, however that dies.
 
-    Where the system has no such locks, every claim is granted.
+    Where the system has no such locks, every one is granted.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -26,7 +26,7 @@ class Claims:
                 self._fd = os.open(folder / "claims.lock", os.O_RDWR | os.O_CREAT, 0o666)
 
     def take(self, key: str) -> bool:
-        """Claim a hex key, unless another run has."""
+        """Lock a hex key, unless another run has."""
         if sys.platform != "win32" and self._fd is not None:
             try:
                 fcntl.lockf(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(key[:15], 16))
