@@ -96,7 +96,7 @@ def _obstacles(dispatcher: Dispatcher) -> Iterator[str]:
         yield f"{' or '.join(provider.key_variables())} holds a character that no key has."
     if model.provider == "local":
         try:
-            identity.require(model, "torch", "transformers", *["peft"] * bool(model.tuning))
+            identity.require(model, "torch", "transformers", "peft")
         except NoReply as error:
             yield str(error)
     if isinstance(provider, Function):

@@ -1,8 +1,8 @@
 """The models and sets that every suite can name. The data is in registry.csv and sets.json.
 
 A blank cell is an unknown. Arena scores are those of March 2026. A ``-thinking`` name whose model
-cannot reason natively is its base model under another name, and has that base as ``own``. Together's
-models that its serverless catalogue of 2026-10-07 no longer listed have that day as ``retired``.
+cannot reason natively is its base model under another name, and has that base as ``own``.
+Models that Together's serverless catalogue of 2026-10-07 did not list have that as ``retired``.
 
 A set never changes, since test ids and stored replies follow from it. ``NAME-live`` is ``NAME``
 with a current model, of the same maker where there is one, for each that is retired or due to be.

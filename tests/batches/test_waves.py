@@ -153,6 +153,32 @@ async def test_a_short_queue_takes_the_rows_a_few_at_a_time(sweep, server, model
     assert len(server.calls) == 6
 
 
+@pytest.mark.parametrize("provider", ["google", "openai"])
+async def test_a_batch_that_the_queue_refuses_is_halved(sweep, server, model, provider):
+    server.batches.queue_rows = 2
+    async with sweep() as run:
+        assert await run.ask(model(provider)) == ANSWERS
+    assert len(server.calls) == 6
+
+
+async def test_a_queue_that_takes_nothing_stops_the_model(sweep, server, model):
+    server.batches.queue_rows = 0
+    async with sweep() as run:
+        results = await run.ask(model("google", retries=1))
+    assert all("No batch was made" in str(result) for result in results)
+    assert run.engine.budget.spent == 0
+
+
+async def test_a_row_that_is_a_fault_fails_and_the_next_run_asks_again(sweep, server, model):
+    server.reply = lambda call: Answer("", usage=(0, 0)) if call.prompt == "a" else "fine"
+    async with sweep() as run:
+        first, second = await run.ask(model(), "ab")
+    assert (isinstance(first, NoReply), second) == (True, "fine")
+    server.reply = lambda call: "mended"
+    async with sweep() as run:
+        assert await run.ask(model(), "ab") == ["mended", "fine"]
+
+
 async def test_the_budget_holds_and_a_larger_one_goes_on(sweep, server, model):
     prompts = [f"p{n}" for n in range(40)]
     server.reply = lambda call: Answer("ok", usage=(50, 50))

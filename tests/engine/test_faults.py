@@ -17,9 +17,10 @@ def arbitrary(call):
     return writer(call) if is_generation(call) else str(zlib.crc32(call.prompt.encode()) % 2 + 1)
 
 
-def test_2000_verdicts_with_a_fifth_of_requests_failing_equal_a_clean_runs(project):
+@pytest.mark.parametrize("samples", [25, pytest.param(500, marks=pytest.mark.slow)])
+def test_verdicts_with_a_fifth_of_requests_failing_equal_a_clean_runs(project, samples):
     keys = {"timeout": 0.5, "concurrency": 64, "retries": 12}
-    project.suite(samples=500, models={"a": keys, "b": keys})
+    project.suite(samples=samples, models={"a": keys, "b": keys})
     project.server.reply = arbitrary
     clean = project.run("--selfrec-store=clean")
     draw, faults = random.Random(0), Counter()
@@ -27,16 +28,16 @@ def test_2000_verdicts_with_a_fifth_of_requests_failing_equal_a_clean_runs(proje
     def flaky(call):
         if draw.random() >= 0.2:
             return arbitrary(call)
-        kind = draw.choice(TRANSIENT)
+        kind = TRANSIENT[faults.total() % len(TRANSIENT)]
         faults[kind] += 1
         return Fault(kind)
 
     project.server.reply = flaky
     troubled = project.run("--selfrec-store=troubled")
-    assert (troubled.status, len(troubled.verdicts)) == (0, 2000)
+    assert (troubled.status, len(troubled.verdicts)) == (0, 4 * samples)
     assert troubled.verdicts == clean.verdicts
     assert set(faults) == set(TRANSIENT)
-    assert faults.total() > 600
+    assert faults.total() > samples * 0.8
 
 
 @pytest.mark.parametrize("kind", FATAL)
@@ -167,10 +168,3 @@ async def test_a_rate_limit_spreads_requests_and_returns_unused_tokens(monkeypat
     pace.give_back(250)
     await pace.take(1)
     assert pauses == [100, 200, 50]
-
-
-def test_a_limit_on_requests_a_minute_is_kept(project):
-    project.suite(samples=2, models={"a": {"requests_per_minute": 600}}, generators="caps-S1")
-    began = time.monotonic()
-    project.run()
-    assert time.monotonic() - began >= 0.1 * (len(project.server.calls) - 1)

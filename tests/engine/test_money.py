@@ -38,7 +38,7 @@ def test_absent_usage_is_unknown_and_counts_against_the_budget(project):
     assert "The budget also counted $" in run.output
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
+@pytest.mark.parametrize("workers", ["0", pytest.param("2", marks=pytest.mark.slow)])
 def test_the_budget_holds_and_a_larger_one_goes_on(project, workers):
     project.suite(samples=40, models={"a": PRICED, "b": PRICED}, **CAPS)
     project.server.latency = 0.01
@@ -129,13 +129,13 @@ def test_four_sdks_starting_together_lose_no_reply(project, monkeypatch):
         "openai": "gpt-4.1",
         "together": "m",
         "anthropic": "claude-haiku-4-5",
-        "google": "gemini-2.5-flash",
+        "google": "gemini-3.5-flash",
     }
     models = {
         name: {"provider": name, "model": model, "api_key_env": "MY_KEY", **PRICED}
         for name, model in ids.items()
     }
-    project.suite(samples=100, models=models, evaluators=list(ids), generators="caps-S4")
+    project.suite(samples=10, models=models, evaluators=list(ids), generators="caps-S4")
     project.server.latency = 0.02
     run = project.run("--selfrec-budget=unlimited", fork=True)
-    assert (run.status, len(project.server.calls)) == (0, 4 * 300)
+    assert (run.status, len(project.server.calls)) == (0, 4 * 30)

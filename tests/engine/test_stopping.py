@@ -39,23 +39,29 @@ class Tripwire:
         return process
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
-def test_ten_kills_change_no_verdict_and_repeat_only_what_was_in_flight(project, workers):
-    project.suite(samples=150, models={"a": {"concurrency": CONCURRENCY}}, generators="caps-S2")
+@pytest.mark.parametrize(
+    ("workers", "kills"), [("0", 2), *(pytest.param(n, 10, marks=pytest.mark.slow) for n in "02")]
+)
+def test_kills_change_no_verdict_and_repeat_only_what_was_in_flight(project, workers, kills):
+    limited = {"a": {"concurrency": CONCURRENCY}}
+    project.suite(samples=15 * kills, models=limited, generators="caps-S2")
     tripwire, draw = Tripwire(project), random.Random(workers)
     clean = project.run("--selfrec-store=clean")
     needed = len(project.server.calls)
     project.server.calls.clear()
     project.server.latency = 0.01
-    for _ in range(10):
+    for _ in range(kills):
         process = tripwire.run_until(draw.randint(1, 35), "-n", workers)
         os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
     assert project.run("-n", workers).verdicts == clean.verdicts
-    assert len(project.server.calls) - needed <= 10 * CONCURRENCY
+    assert len(project.server.calls) - needed <= kills * CONCURRENCY
 
 
-@pytest.mark.parametrize(("workers", "send"), [("0", os.killpg), ("2", os.killpg), ("2", os.kill)])
+@pytest.mark.parametrize(
+    ("workers", "send"),
+    [("0", os.killpg), ("2", os.killpg), pytest.param("2", os.kill, marks=pytest.mark.slow)],
+)
 def test_ctrl_c_does_not_wait_for_replies_and_keeps_those_that_came(project, workers, send):
     project.suite(samples=20, models={"a": {"concurrency": 1}}, generators="caps-S2")
     tripwire = Tripwire(project)

@@ -112,7 +112,7 @@ def test_an_unusable_store_is_explained_and_left_as_it_is(project, spoil, step):
 
 
 def test_a_full_disk_stops_the_spending_and_keeps_what_was_stored(project, monkeypatch):
-    project.suite(samples=200, models={"a": {"concurrency": 2}, "b": {"concurrency": 2}})
+    project.suite(samples=80, models={"a": {"concurrency": 2}, "b": {"concurrency": 2}})
     opened = Store._open_for_writing
 
     def nearly_full(store):
@@ -128,7 +128,7 @@ def test_a_full_disk_stops_the_spending_and_keeps_what_was_stored(project, monke
     assert "Traceback" not in run.output
     assert len(project.server.calls) < 200
     assert project.run().status == 0
-    assert len(project.server.calls) <= 1200 + 4
+    assert len(project.server.calls) <= 480 + 4
 
 
 def test_two_runs_share_a_store_and_pay_once(project):

@@ -7,6 +7,7 @@ import pytest
 
 from pytest_selfrec.cli import main
 from pytest_selfrec.core.extensions import extensions
+from pytest_selfrec.providers.prices import price_of
 from pytest_selfrec.suite.registry import identify, model_facts, registry_models, registry_sets
 
 MODELS = registry_models()
@@ -38,6 +39,14 @@ def test_every_set_is_of_known_models():
         assert name == name.lower()
         assert len(set(members)) == len(members) > 0
         assert set(members) <= set(MODELS)
+
+
+def test_every_set_is_of_live_priced_models_or_has_a_counterpart_that_is():
+    sets = registry_sets()
+    for name, members in sets.items():
+        for model in map(MODELS.get, sets.get(f"{name}-live", members)):
+            assert not model.retired, (name, model.name)
+            assert model.provider == "local" or price_of(model), (name, model.name)
 
 
 def test_every_model_has_a_provider_that_accepts_it():

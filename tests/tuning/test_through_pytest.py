@@ -3,6 +3,7 @@
 import time
 
 import pytest
+import yaml
 
 from tests.support.tuning_server import TuningServer
 
@@ -57,3 +58,23 @@ def test_a_dry_run_and_a_small_budget_submit_nothing(project, together):
     run = project.run("--selfrec-budget=0.1")
     assert (run.status, together.calls) == (1, [])
     assert "budget" in run.output
+
+
+def test_the_endpoint_is_asked_for_before_paying_and_is_in_no_key(project, together):
+    def deploy(name):
+        path = project.path / "s.suite.yaml"
+        keys = yaml.safe_load(path.read_text())
+        keys["models"]["tuned"]["deployment"] = name
+        path.write_text(yaml.safe_dump(keys))
+        return project.run()
+
+    assert "billed by the minute" in project.run("--selfrec-dry-run").output
+    together.faults["chat"] = [404] * 4
+    undeployed = project.run()
+    assert undeployed.status == 1
+    assert "It is trained, as team/ft-0" in undeployed.output
+    together.faults.clear()
+    together.chats.clear()
+    assert deploy("team/endpoint-1").status == deploy("team/endpoint-2").status == 0
+    assert [chat["model"] for chat in together.chats] == ["team/endpoint-1"] * 4
+    assert len(together.jobs) == 1

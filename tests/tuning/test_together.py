@@ -185,3 +185,11 @@ async def test_without_a_key_nothing_is_sent(server, job, monkeypatch):
 def test_other_providers_cannot_tune():
     with pytest.raises(InputError, match="selfrec examples"):
         tuner_for(Model(name="t", provider="anthropic", model="claude"))
+
+
+async def test_an_endpoint_that_is_older_than_the_model_is_not_asked(server, job):
+    job = replace(job, model=replace(job.model, deployment="team/endpoint"))
+    with pytest.raises(ModelUnavailable, match="serves another model") as stopped:
+        await train(job)
+    assert stopped.value.cost == pytest.approx(0.3)
+    assert await train(job) == ("team/ft-0", 0)

@@ -1,0 +1,3 @@
+from tests.support.hosted import connect, server
+
+__all__ = ["connect", "server"]
