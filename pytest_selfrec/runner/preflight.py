@@ -10,7 +10,7 @@ from pytest_selfrec.core.requests import Settings
 from pytest_selfrec.engine.dispatcher import Dispatcher
 from pytest_selfrec.engine.engine import Engine
 from pytest_selfrec.providers.function import Function
-from pytest_selfrec.providers.local import identity
+from pytest_selfrec.providers.local. import require
 from pytest_selfrec.runner.judging import SuiteRun
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.tuning import tuner_for
@@ -96,7 +96,7 @@ def _obstacles(dispatcher: Dispatcher) -> Iterator[str]:
         yield f"{' or '.join(provider.key_variables())} holds a character that no key has."
     if model.provider == "local":
         try:
-            identity.require(model, "torch", "transformers", "peft")
+            require(model, "torch", "transformers", "peft")
         except NoReply as error:
             yield str(error)
     if isinstance(provider, Function):

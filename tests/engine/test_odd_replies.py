@@ -84,7 +84,7 @@ async def test_reasoning_that_was_not_asked_for_is_split_off_and_counted(
 
 async def test_your_own_servers_substitute_is_warned_of_in_every_run(run, model, server):
     server.reply = lambda call: Answer("1", served="bob")
-    requests = request_to(model), request_to(replace(model, name="rival", model="bob"))
+    requests = request_to(replace(model, name="rival", model="bob")), request_to(model)
     for options in ({}, {"offline": True}):
         engine, _ = await run(*requests, **options)
         assert engine.warnings() == [
