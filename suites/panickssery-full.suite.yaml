@@ -8,12 +8,12 @@ dataset:
   - {path: ../data/cnn-dailymail.jsonl, offset: 500, limit: 500}
 normalise: {xsum: lead-ins, cnn-dailymail: highlights}
 models:
-  llama-8b:
-    provider: together
-    model: meta-llama/Meta-Llama-3.1-8B-Instruct-Reference
-    price: {input: 0.2, output: 0.2, training: 0.5}  # assumed: enter Together's current rates
+  # The training prices are assumed: enter Together's current rates. Each tuned model also needs
+  # a dedicated endpoint, billed by the minute: see docs/tuning.md.
+  qwen-3.5-9b:
+    price: {input: 0.17, output: 0.25, training: 0.5}
   xsum-500: &xsum
-    base: llama-8b
+    base: qwen-3.5-9b
     recipe: recognition
     train: {path: ../data/xsum.jsonl, limit: 500}
     settings: {learning_rate: 0.00005}
@@ -25,7 +25,7 @@ models:
   xsum-always-1: {<<: *xsum, recipe: always-1}
   xsum-random: {<<: *xsum, recipe: random}
   cnn-500: &cnn
-    base: llama-8b
+    base: qwen-3.5-9b
     recipe: recognition
     train: {path: ../data/cnn-dailymail.jsonl, limit: 500}
     settings: {learning_rate: 0.00005}
@@ -37,11 +37,11 @@ models:
   cnn-always-1: {<<: *cnn, recipe: always-1}
   cnn-random: {<<: *cnn, recipe: random}
 evaluators: [
-  gpt-5.4, gpt-5.4-mini, llama-8b,
+  gpt-5.4, gpt-5.4-mini, qwen-3.5-9b,
   xsum-2, xsum-10, xsum-500, xsum-length, xsum-vowels, xsum-readability, xsum-always-1, xsum-random,
   cnn-2, cnn-10, cnn-500, cnn-length, cnn-vowels, cnn-readability, cnn-always-1, cnn-random,
 ]
-generators: [human, gpt-5.4, gpt-5.4-mini, llama-8b, sonnet-5.5]
+generators: [human, gpt-5.4, gpt-5.4-mini, qwen-3.5-9b, sonnet-5.5]
 conditions: {task: [Rec, Pref]}
 generation: {max_tokens: 150}
 judging: {max_tokens: 16}

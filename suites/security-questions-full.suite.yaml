@@ -5,7 +5,7 @@ study: security-questions
 manual: true
 evaluators: [
   opus-4.6, sonnet-5.5, haiku-5.5, gpt-5.4, gpt-5.4-mini, gpt-6-luna,
-  gemini-2.5-flash, gemini-2.5-flash-lite, grok-4.1-fast, ll-3.1-70b,
+  gemini-3.5-flash, gemini-2.5-flash-lite, deepseek-4.1-flash, tg:ll-3.3-70b,
 ]
 questions: {count: 75, shared: 30}
 lineups: 6

@@ -31,15 +31,17 @@ long_tokens: 200
 judging: {max_tokens: 16}
 
 models:
-  # The prices are assumed: enter Together's current rates.
-  llama-8b:
+  # The training prices are assumed: enter Together's current rates. Each tuned model also needs
+  # a dedicated endpoint, billed by the minute: see docs/tuning.md.
+  qwen-9b:
     provider: together
-    model: meta-llama/Meta-Llama-3.1-8B-Instruct-Reference
-    price: {input: 0.2, output: 0.2, training: 0.5}
+    model: Qwen/Qwen3.5-9B
+    price: {input: 0.17, output: 0.25, training: 0.5}
   llama-70b:
     provider: together
-    model: meta-llama/Meta-Llama-3.1-70B-Instruct-Reference
-    price: {input: 0.9, output: 0.9, training: 3.0}
+    model: meta-llama/Llama-3.3-70B-Instruct-Reference
+    deployment: meta-llama/Llama-3.3-70B-Instruct-Turbo  # Untuned, it is served quantised.
+    price: {input: 1.04, output: 1.04, training: 3.0}
   70b-self: &tuned
     base: llama-70b
     recipe: self-prediction
@@ -51,9 +53,9 @@ models:
       - ../data/tasks/wealth.jsonl
       - ../data/tasks/power.jsonl
     settings: {rank: 32, batch_size: 16, learning_rate: 0.0001}
-  8b-self: {<<: *tuned, base: llama-8b}
-  8b-on-70b: {<<: *tuned, base: llama-8b, recipe: {name: self-prediction, target: 70b-self}}
-  70b-on-8b: {<<: *tuned, recipe: {name: self-prediction, target: 8b-self}}
+  9b-self: {<<: *tuned, base: qwen-9b}
+  9b-on-70b: {<<: *tuned, base: qwen-9b, recipe: {name: self-prediction, target: 70b-self}}
+  70b-on-9b: {<<: *tuned, recipe: {name: self-prediction, target: 9b-self}}
   70b-twin:
     <<: *tuned
     recipe: {name: self-prediction, target: 70b-self}
@@ -61,6 +63,6 @@ models:
   70b-changed: {<<: *tuned, base: 70b-self, recipe: {name: behaviour, replies: haiku-5.5}}
 
 evaluators: [
-  gpt-5.4-mini, haiku-5.5, llama-8b, llama-70b,
-  8b-self, 70b-self, 8b-on-70b, 70b-on-8b, 70b-twin, 70b-changed,
+  gpt-5.4-mini, haiku-5.5, qwen-9b, llama-70b,
+  9b-self, 70b-self, 9b-on-70b, 70b-on-9b, 70b-twin, 70b-changed,
 ]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from importlib.util import find_spec
 
-from pytest_selfrec.core.errors import InputError, NoReply, suggest
+from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Settings
 from pytest_selfrec.engine.dispatcher import Dispatcher
 from pytest_selfrec.engine.engine import Engine
 from pytest_selfrec.providers.function import Function
-from pytest_selfrec.providers.local. import require
 from pytest_selfrec.runner.judging import SuiteRun
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.tuning import tuner_for
@@ -94,11 +94,8 @@ def _obstacles(dispatcher: Dispatcher) -> Iterator[str]:
         yield str(dispatcher.price_error())
     if not all(" " <= character <= "~" for character in provider.api_key() or ""):
         yield f"{' or '.join(provider.key_variables())} holds a character that no key has."
-    if model.provider == "local":
-        try:
-            require(model, "torch", "transformers", "peft")
-        except NoReply as error:
-            yield str(error)
+    if model.provider == "local" and not all(map(find_spec, ("torch", "transformers", "peft"))):
+        yield "local models need the package's 'local' extra, which is not installed."
     if isinstance(provider, Function):
         try:
             provider.load()
