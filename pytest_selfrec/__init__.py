@@ -33,10 +33,6 @@ if TYPE_CHECKING:
     from pytest_selfrec.studies.base import Study as Study
     from pytest_selfrec.studies.conditions import Condition as Condition
 
-# pytest rewrites the assertions of every module of a plugin. Ours have none worth it, and that
-# takes over a second in each run where the result cannot be cached, as in many containers.
-getattr(__spec__.loader, "_must_rewrite", set()).discard(__name__)
-
 # pytest imports this package in every run, so each name is loaded at its first use.
 _MODULES = {
     "core.cases": ("Case", "Verdict"),

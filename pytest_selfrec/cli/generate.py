@@ -13,7 +13,7 @@ from pytest_selfrec.core.text import plural, visible
 from pytest_selfrec.engine.asker import Asker
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.sweep import Sweep
-from pytest_selfrec.suite.datasets import write_dataset
+from pytest_selfrec.suite.datasets import sidecar_path, write_dataset
 from pytest_selfrec.suite.records import check_writable
 
 _SAMPLES_AT_ONCE = 1024
@@ -30,8 +30,12 @@ def run(args: Namespace) -> int:
     dataset = _chosen(plan, args.dataset)
     check_writable(args.out)
     for entry in plan.suite.keys.dataset:
-        if plan.suite.source.resolve(["dataset"], entry.path).resolve() == args.out.resolve():
-            raise InputError(f"{args.out} is the suite's own dataset. Name another file.")
+        own = plan.suite.source.resolve(["dataset"], entry.path).resolve()
+        if sidecar_path(own) == sidecar_path(args.out.resolve()):
+            raise InputError(
+                f"{args.out} is the suite's own dataset, or would share its .dataset.yaml. "
+                "Name another file."
+            )
 
     async def write_all(sweep: Sweep) -> list[Sample]:
         ask, room = Asker(sweep.engine, plan.study.examples), asyncio.Semaphore(_SAMPLES_AT_ONCE)
@@ -46,7 +50,9 @@ def run(args: Namespace) -> int:
         return await ask.all(map(write, dataset.samples))
 
     samples = run_with_engine(args, write_all)
-    write_dataset(args.out, samples, prompt=dataset.prompt, system=dataset.system)
+    write_dataset(
+        args.out, samples, prompt=dataset.prompt, system=dataset.system, source=dataset.credit
+    )
     for name in plan.study.texts.writers():
         if lacking := sum(name not in sample.outputs for sample in samples):
             print(visible(f"{name} gave no usable text for {plural(lacking, 'sample')}."))

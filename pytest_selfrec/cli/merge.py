@@ -7,14 +7,17 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from pathlib import Path
 
+from pytest_selfrec.cli.report import add_plugin_option, studies_in
 from pytest_selfrec.cli.running import add_store_argument
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import check_folder
+from pytest_selfrec.core.project import project_of
 from pytest_selfrec.core.text import plural, visible
 from pytest_selfrec.engine import store, training
 from pytest_selfrec.report.writer import MANIFEST, write_manifest
 from pytest_selfrec.runner import merging
-from pytest_selfrec.runner.gating import gate_line
+from pytest_selfrec.runner.closing import gate_lines
+from pytest_selfrec.runner.recorder import clear_conclusions
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -23,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="where the joined report goes")
     add_store_argument(parser, "the store to add the others to")
+    add_plugin_option(parser)
 
 
 def run(args: Namespace) -> int:
@@ -41,7 +45,7 @@ def run(args: Namespace) -> int:
     # Replies were paid for, so they are joined even if the reports then prove not to match.
     if stores:
         _merge_stores(stores, args.store)
-    return _merge_reports(reports, args.out) if reports else 0
+    return _merge_reports(reports, args.out, args.plugin) if reports else 0
 
 
 def _merge_stores(folders: list[Path], target: Path) -> None:
@@ -63,16 +67,18 @@ def _copy_tuned(source: Path, target: Path) -> None:
             draft.rename(target / job.name)
 
 
-def _merge_reports(folders: list[Path], out: Path) -> int:
+def _merge_reports(folders: list[Path], out: Path, plugins: list[Path]) -> int:
     from pytest_selfrec.report.build import build_report
-    from pytest_selfrec.report.tables import join_reports
+    from pytest_selfrec.report.tables import join_reports, read_verdicts
 
     shards = merging.read_shards(folders)
     manifest = merging.joined_manifest(list(shards.values()))
-    table = join_reports(list(shards), out)
-    manifest["gates"] = merging.check_gates(manifest, table)
+    table = read_verdicts(shards, studies=studies_in(plugins))
+    clear_conclusions(out)
+    table = join_reports(list(shards), out, table)
+    manifest["gates"] = merging.check_gates(manifest, table, project_of(Path.cwd()))
     write_manifest(out, manifest)
-    lines = [build_report(out, table).terminal, *map(gate_line, manifest["gates"])]
+    lines = [build_report(out, table).terminal, *gate_lines(manifest)]
     unjudged = sum(suite["selected"] - suite["judged"] for suite in manifest["suites"])
     if unjudged:
         lines.append(f"{plural(unjudged, 'case')} got no verdict. Run their shards again.")

@@ -32,8 +32,7 @@ def run(args: Namespace) -> int:
         sweep.engine.recording = replay
         for note in sweep.prepare({plan: range(len(plan.cases))}):
             print(visible(note))
-        sweep.start()
-        await sweep.finished()
+        await sweep.judge_all()
         return closing.problem_lines(sweep, "--budget")
 
     if problems := run_with_engine(args, judge_all):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
@@ -13,10 +12,10 @@ from pytest_selfrec.core import arguments
 from pytest_selfrec.core.errors import BudgetReached, InputError
 from pytest_selfrec.core.project import default_store
 from pytest_selfrec.core.text import visible
-from pytest_selfrec.engine.engine import EngineOptions
 from pytest_selfrec.runner import closing
+from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.plans import Plan, SuiteRef, name_of
-from pytest_selfrec.runner.progress import Progress
+from pytest_selfrec.runner.runner import Runner
 from pytest_selfrec.runner.sweep import Sweep
 from pytest_selfrec.suite.loading import Overrides
 
@@ -50,18 +49,11 @@ def load_plan(args: Namespace) -> Plan:
 
 def run_with_engine(args: Namespace, work: Callable[[Sweep], Awaitable[T]]) -> T:
     """Do the work with a progress line, and say what it cost however it ends."""
-
-    async def main() -> T:
-        sweep, progress = Sweep(EngineOptions(store=args.store, budget=args.budget)), Progress()
-        progress.follow(sweep)
-        try:
-            return await work(sweep)
-        except BudgetReached as error:
-            raise InputError(f"{error}. All is stored: run again, or raise --budget.") from None
-        finally:
-            progress.stop()
-            await sweep.close()
-            for line in closing.cost_lines(sweep):
-                print(visible(line))
-
-    return asyncio.run(main())
+    runner = Runner(RunOptions.of(Path.cwd(), {"store": args.store, "budget": args.budget}))
+    try:
+        return runner.complete(lambda service: work(service.sweep))
+    except BudgetReached as error:
+        raise InputError(f"{error}. All is stored: run again, or raise --budget.") from None
+    finally:
+        for line in closing.cost_lines(runner.service.sweep) if runner.service else ():
+            print(visible(line))

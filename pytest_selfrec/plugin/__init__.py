@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_selfrec.plugin.fixtures import (
-    selfrec_case,
-    selfrec_client,
-    selfrec_generations,
-    selfrec_verdict,
-)
+from pytest_selfrec.plugin import garbage
 from pytest_selfrec.plugin.flags import pytest_addoption
-from pytest_selfrec.plugin.state import HOST, MARKER, collection_of, host_of
 
 if TYPE_CHECKING:
     from xdist.workermanage import WorkerController
+
+    from pytest_selfrec.core.cases import Case, Verdict
+    from pytest_selfrec.plugin.client import Client
+    from pytest_selfrec.plugin.collection import Collection
 
 __all__ = [
     "pytest_addoption",
@@ -29,38 +27,73 @@ __all__ = [
 ]
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        f"{MARKER}(suite_path, **keys): run the test once for each case of a pytest-selfrec suite",
+        "selfrec(suite_path, **keys): run the test once for each case of a pytest-selfrec suite",
     )
+    config.add_cleanup(lambda: garbage.restore(config))
+    # We bring pytest-asyncio into projects that never chose it, and whose warnings may be errors.
+    warnings.filterwarnings("ignore", '.* "asyncio_default_fixture_loop_scope" is unset')
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.name.lower().endswith((".suite.yaml", ".suite.yml")):
-        collection_of(parent.config)
-        from pytest_selfrec.plugin.items import SuiteFile
-
-        return SuiteFile.from_parent(parent, path=file_path)
+        return _collection(parent.config).file(file_path, parent)
     return None
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if marker := metafunc.definition.get_closest_marker(MARKER):
-        collection_of(metafunc.config).parametrize(metafunc, marker)
+    if marker := metafunc.definition.get_closest_marker("selfrec"):
+        _collection(metafunc.config).parametrize(metafunc, marker)
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: WorkerController) -> None:
     """Give each xdist worker a channel to the controller, where the one engine lives."""
     channel = node.gateway.newchannel()
-    channel.setcallback(lambda message: host_of(node.config).serve(channel, message))
+
+    def serve(message: str) -> None:
+        garbage.search_seldom(node.config)
+        from pytest_selfrec.plugin.host import host_of
+
+        host_of(node.config).serve(channel, message)
+
+    channel.setcallback(serve)
     node.workerinput["selfrec"] = channel
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_terminal_summary(config: pytest.Config) -> Generator[None, Any, Any]:
-    if HOST not in config.stash:
-        return (yield)
-    with config.stash[HOST].summarising():
-        return (yield)
+@pytest.fixture
+def selfrec_case(request: pytest.FixtureRequest) -> Case:
+    """The case that a test marked with ``selfrec`` is run for. It calls no model."""
+    return _collection(request.config).ticket_of(request.node).case
+
+
+@pytest.fixture
+def selfrec_verdict(request: pytest.FixtureRequest, selfrec_case: Case) -> Verdict:
+    """The judge's verdict on the case. The test errors if no reply could be had."""
+    collection = _collection(request.config)
+    return collection.verdicts.verdict_for(request.node, collection.ticket_of(request.node))
+
+
+@pytest.fixture
+def selfrec_generations(request: pytest.FixtureRequest, selfrec_case: Case) -> dict[str, str]:
+    """The case's texts by author, in the order shown."""
+    collection = _collection(request.config)
+    return collection.verdicts.generations(collection.ticket_of(request.node))
+
+
+@pytest.fixture
+def selfrec_client(request: pytest.FixtureRequest) -> Client:
+    """An async, cached way to ask any model of the registry, or of the test's suite."""
+    from pytest_selfrec.plugin.client import Client
+
+    return Client(_collection(request.config).verdicts, request.node)
+
+
+def _collection(config: pytest.Config) -> Collection:
+    garbage.search_seldom(config)
+    from pytest_selfrec.plugin.collection import collection_of
+
+    return collection_of(config)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -18,6 +18,7 @@ import pytest
 
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.runner.plans import Plan, SuiteRef
+from pytest_selfrec.runner.service import Selected
 from pytest_selfrec.suite.loading import Overrides
 
 Answer = tuple[Literal["ok", "skipped", "failed", "stopped"], Any]
@@ -26,14 +27,18 @@ _PACKED = "selfrec_properties"
 
 
 class Link(Protocol):
-    def start(self, selections: Mapping[Plan, Sequence[int]]) -> Future[Answer]:
-        """Begin judging these cases. Only the first call of a run does anything."""
+    """The way from a test to the run's ``Service``, in this process or in another."""
+
+    def prepare(self, selections: Mapping[Plan, Selected]) -> Future[Answer]:
+        """Make ready to judge these cases. Only the first call of a run does anything."""
 
     def call(self, method: str, *args: Any) -> Future[Answer]:
         """Call a method of the run's ``Service``."""
 
 
 class ChannelLink:
+    """A worker's ``Link``."""
+
     def __init__(self, channel: Any, config: pytest.Config) -> None:
         self._channel = channel
         self._config = config
@@ -41,7 +46,7 @@ class ChannelLink:
         self._waiting: dict[int, Future[Answer]] = {}
         channel.setcallback(self._receive, endmarker=None)
 
-    def start(self, selections: Mapping[Plan, Sequence[int]]) -> Future[Answer]:
+    def prepare(self, selections: Mapping[Plan, Selected]) -> Future[Answer]:
         described = [
             {
                 "name": plan.name,
@@ -53,7 +58,7 @@ class ChannelLink:
             }
             for plan, selected in selections.items()
         ]
-        return self.call("start", described)
+        return self.call("prepare", described)
 
     def call(self, method: str, *args: Any) -> Future[Answer]:
         number = next(self._ids)
@@ -90,7 +95,7 @@ def unpack_properties(report: dict[str, Any]) -> None:
 
 def selections_from(
     described: list[dict[str, Any]], config: pytest.Config, overrides: Overrides
-) -> dict[Plan, Sequence[int]]:
+) -> dict[Plan, Selected]:
     """Load in the controller the suites that a worker collected."""
     selections = {}
     for entry in described:
@@ -103,12 +108,12 @@ def selections_from(
                 f"{ref.file or ref.origin}: a worker collected other cases than the controller. "
                 "Give every machine the same suite, data and version of pytest-selfrec."
             )
-        selections[plan] = entry["selected"]
+        selections[plan] = Selected(*entry["selected"])
     return selections
 
 
 def _spellings(path: Path | None, config: pytest.Config) -> list[str] | None:
-    """A remote worker's copy of the project lies elsewhere, so relative paths go along."""
+    """A path, relative and absolute: a remote worker's copy of the project lies elsewhere."""
     if path is None:
         return None
     roots = (config.rootpath, config.invocation_params.dir)

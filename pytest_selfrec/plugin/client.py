@@ -5,17 +5,21 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Mapping, Sequence
 
+import pytest
+
 from pytest_selfrec.core.requests import Reply
 from pytest_selfrec.engine.encoding import reply_from
-from pytest_selfrec.plugin.desk import Desk, as_outcome
+from pytest_selfrec.plugin.items import ticket_in
+from pytest_selfrec.plugin.verdicts import Verdicts, as_outcome
 
 
 class Client:
     """Asks through the run's engine, so the store, the limits and the budget all apply."""
 
-    def __init__(self, desk: Desk, suite: str | None) -> None:
-        self._desk = desk
-        self._suite = suite
+    def __init__(self, verdicts: Verdicts, test: pytest.Item) -> None:
+        self._verdicts = verdicts
+        ticket = ticket_in(test)
+        self._suite = ticket.plan.name if ticket else None
 
     async def ask(
         self,
@@ -27,8 +31,9 @@ class Client:
         thinking_tokens: int | None = None,
         repeat: int = 1,
     ) -> Reply:
-        """``prompt`` is one user turn, or a list of turns: pairs or mappings of role and content.
+        """Ask a model, by its name.
 
+        ``prompt`` is one user turn, or a list of turns: pairs or mappings of role and content.
         Another ``repeat`` gets another reply to the same prompt.
         """
         turns = [
@@ -42,5 +47,5 @@ class Client:
             "max_tokens": max_tokens,
             "thinking_tokens": thinking_tokens,
         }
-        answer = self._desk.call("ask", self._suite, model, turns, settings, repeat)
+        answer = self._verdicts.call("ask", self._suite, model, turns, settings, repeat)
         return reply_from(as_outcome(await asyncio.wrap_future(answer)))

@@ -4,26 +4,57 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 import pytest
 
 from pytest_selfrec.core.errors import SelfrecError
 from pytest_selfrec.core.text import visible
-from pytest_selfrec.plugin.desk import Desk
 from pytest_selfrec.plugin.flags import run_options
-from pytest_selfrec.plugin.items import GateItem, SuiteFile, Ticket, ticket_in
+from pytest_selfrec.plugin.items import GateItem, SuiteItem, Ticket, VerdictItem, ticket_in
 from pytest_selfrec.plugin.outcomes import Outcomes
 from pytest_selfrec.plugin.selection import Selection
+from pytest_selfrec.plugin.verdicts import Verdicts
+from pytest_selfrec.runner.gating import gate_name
+from pytest_selfrec.runner.judging import SKIPPED, Result
 from pytest_selfrec.runner.plans import Plan, SuiteRef, name_of
 from pytest_selfrec.suite.loading import runs_unnamed
 
+_COLLECTION: pytest.StashKey[Collection] = pytest.StashKey()
+_PAID_FIXTURES = ("selfrec_generations", "selfrec_verdict")
+
+
+def collection_of(config: pytest.Config) -> Collection:
+    """The tests' side of the plugin, made at its first use in each process that collects."""
+    if _COLLECTION not in config.stash:
+        config.stash[_COLLECTION] = Collection(config)
+    return config.stash[_COLLECTION]
+
+
+class SuiteFile(pytest.File):
+    """A ``*.suite.yaml`` file."""
+
+    def collect(self) -> Iterator[pytest.Item]:
+        collection = collection_of(self.config)
+        if collection.is_wanted(self) and (plan := collection.plan(SuiteRef(self.path))):
+            share, fetch = collection.share_of(plan), collection.verdicts.result_of_item
+            if not share:
+                # So that the shard ends well, with the report that `selfrec merge` expects.
+                result = Result(SKIPPED, "there are more shards than samples")
+                yield SuiteItem.from_parent(self, name="shard", fetch=lambda _: result)
+            for number in share:
+                ticket = Ticket(plan, number)
+                name = f"verdict[{ticket.case.id}]"
+                yield VerdictItem.from_parent(self, name=name, ticket=ticket, fetch=fetch)
+            yield from collection.gates(plan, self)
+
 
 class Collection:
-    """Bad input is gathered, and raised as one usage error when collection ends.
+    """Loads each suite once, and makes the tests of its cases and gates.
 
-    As a collection error it would not stop a run under xdist, whose other suites would be paid for.
+    Bad input is gathered, and raised as one usage error when collection ends. As a collection
+    error it would not stop a run under xdist, whose other suites would be paid for.
     """
 
     def __init__(self, config: pytest.Config) -> None:
@@ -37,12 +68,15 @@ class Collection:
         self._errors: list[str] = []
         self._marked: dict[Plan, pytest.Collector] = {}
         self._gated: set[Plan] = set()
-        self.desk = Desk(config)
-        for plugin in (self, self.desk, Outcomes(config, self.desk)):
+        self.verdicts = Verdicts(config, self.plans.values())
+        for plugin in (self, self.verdicts, Outcomes(config, self.verdicts)):
             config.pluginmanager.register(plugin)
 
+    def file(self, path: Path, parent: pytest.Collector) -> SuiteFile:
+        return SuiteFile.from_parent(parent, path=path)
+
     def is_wanted(self, file: SuiteFile) -> bool:
-        """A manual suite must be named, unless it is replayed."""
+        """Whether to collect a suite: a manual one must be named, unless it is replayed."""
         try:
             return file.path in self._named or runs_unnamed(
                 SuiteRef(file.path).source(), offline=self._options.engine.offline
@@ -66,8 +100,16 @@ class Collection:
 
     def gates(self, plan: Plan, parent: pytest.Collector, prefix: str = "") -> list[GateItem]:
         self._gated.add(plan)
-        count = 0 if self._options.shard else len(plan.suite.gates)
-        return [GateItem.of(parent, plan, number, prefix) for number in range(count)]
+        return [
+            GateItem.from_parent(
+                parent,
+                name=prefix + gate_name(number + 1, gate),
+                plan=plan,
+                number=number,
+                fetch=self.verdicts.result_of_gate,
+            )
+            for number, gate in enumerate(() if self._options.shard else plan.suite.gates)
+        ]
 
     def parametrize(self, metafunc: pytest.Metafunc, marker: pytest.Mark) -> None:
         test = metafunc.definition
@@ -78,6 +120,8 @@ class Collection:
             tickets = [Ticket(plan, number) for number in self.share_of(plan)]
             if "selfrec_case" not in metafunc.fixturenames:
                 metafunc.fixturenames.append("selfrec_case")
+            # Last, so that nothing is bought for a test that another of its fixtures skips.
+            metafunc.fixturenames.sort(key=lambda name: name in _PAID_FIXTURES)
             ids = [ticket.case.id for ticket in tickets]
             metafunc.parametrize("selfrec_case", tickets, ids=ids, indirect=True)
 
@@ -116,7 +160,7 @@ class Collection:
         return SuiteRef(file, keys, test.path if marker.kwargs or not file else None)
 
     def _unique(self, ref: SuiteRef, name: str | None) -> str:
-        """Rows of two suites must never share a name, or they would be pooled."""
+        """A name that no other suite of the run has, or their rows would be pooled."""
         path = ref.origin or ref.file
         assert path is not None
         base = name or name_of(path)

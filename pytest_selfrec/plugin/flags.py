@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -40,35 +38,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def run_options(config: pytest.Config) -> RunOptions:
-    from pytest_selfrec.core.project import default_store, project_of
-    from pytest_selfrec.engine.engine import EngineOptions
+    from pytest_selfrec.core.errors import InputError
     from pytest_selfrec.runner.options import RunOptions
-    from pytest_selfrec.suite.loading import Overrides
-    from pytest_selfrec.suite.registry import members_of
 
-    flags, here = config.option, config.invocation_params.dir
-    if flags.selfrec_offline and flags.selfrec_refresh:
-        raise pytest.UsageError("--selfrec-refresh cannot ask again offline. Drop one of the two.")
-
-    def path(written: str | None) -> Path | None:
-        return here / os.path.expanduser(written) if written else None
-
-    budget = flags.selfrec_budget
-    return RunOptions(
-        engine=EngineOptions(
-            store=path(flags.selfrec_store) or default_store(here),
-            budget=arguments.DEFAULT_BUDGET if budget is None else budget,
-            offline=flags.selfrec_offline,
-            dry_run=flags.selfrec_dry_run,
-            batch=flags.selfrec_batch,
-            refresh=members_of(flags.selfrec_refresh or ()),
-        ),
-        project=project_of(here),
-        overrides=Overrides(
-            evaluators=flags.selfrec_evaluators or (),
-            generators=flags.selfrec_generators or (),
-            limit=flags.selfrec_limit,
-        ),
-        report=path(flags.selfrec_report),
-        shard=flags.selfrec_shard,
-    )
+    names = [name.replace("-", "_") for name in (*VALUES, *SWITCHES)]
+    flags = {name: config.getoption(f"selfrec_{name}") for name in names}
+    flags["reruns"] = config.getoption("reruns", None)
+    try:
+        return RunOptions.of(config.invocation_params.dir, flags)
+    except InputError as error:
+        raise pytest.UsageError(str(error)) from None

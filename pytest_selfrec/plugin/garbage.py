@@ -13,23 +13,37 @@ import pytest
 
 _OBJECTS_A_SEARCH = 50_000
 _LONG_SESSION = 2000
+_FROZEN_BY_PYTHON = 1000
+"""Some versions of Python start with a few hundred objects frozen."""
+_THRESHOLD: pytest.StashKey[tuple[int, ...]] = pytest.StashKey()
+_FROZEN: pytest.StashKey[bool] = pytest.StashKey()
 
 
 def search_seldom(config: pytest.Config) -> None:
-    """For the rest of this session, unless the user has turned the collector off."""
+    """Raise the collector's threshold for this session, unless the user has turned it off."""
     before = gc.get_threshold()
-    if 0 < before[0] < _OBJECTS_A_SEARCH:
+    if 0 < before[0] < _OBJECTS_A_SEARCH and _THRESHOLD not in config.stash:
+        config.stash[_THRESHOLD] = before
         gc.set_threshold(_OBJECTS_A_SEARCH, *before[1:])
-        config.add_cleanup(lambda: gc.set_threshold(*before))
 
 
-def spare_collected(tests: int) -> None:
-    """Before a long session's first test. What the tests leave behind is still found."""
+def spare_collected(config: pytest.Config, tests: int) -> None:
+    """Exempt what a long session has collected. What its tests leave behind is still found."""
     if tests >= _LONG_SESSION:
+        spare_all(config)
+
+
+def spare_all(config: pytest.Config) -> None:
+    """Exempt all that exists from this session's searches, and from Python's last one."""
+    if _FROZEN in config.stash or gc.get_freeze_count() < _FROZEN_BY_PYTHON:
+        config.stash[_FROZEN] = True
         gc.freeze()
         atexit.register(gc.freeze)
 
 
-def hasten_exit() -> None:
-    """After Ctrl-C, spare pytest and Python their last searches."""
-    gc.freeze()
+def restore(config: pytest.Config) -> None:
+    """Leave the collector as the session found it."""
+    if _THRESHOLD in config.stash:
+        gc.set_threshold(*config.stash[_THRESHOLD])
+    if _FROZEN in config.stash:
+        gc.unfreeze()

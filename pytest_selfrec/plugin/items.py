@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
 
 from pytest_selfrec.core.cases import Case
-from pytest_selfrec.plugin.state import collection_of
-from pytest_selfrec.runner.gating import gate_name
-from pytest_selfrec.runner.plans import Plan, SuiteRef
-from pytest_selfrec.runner.results import SKIPPED, Result
+from pytest_selfrec.runner.judging import Result
+from pytest_selfrec.runner.plans import Plan
 
 
 class Ticket(NamedTuple):
@@ -26,58 +24,38 @@ class Ticket(NamedTuple):
         return self.plan.cases[self.number]
 
 
-class SuiteFile(pytest.File):
-    def collect(self) -> Iterator[pytest.Item]:
-        collection = collection_of(self.config)
-        if collection.is_wanted(self) and (plan := collection.plan(SuiteRef(self.path))):
-            share = collection.share_of(plan)
-            if not share:
-                yield EmptyShardItem.from_parent(self, name="shard")
-            for number in share:
-                ticket = Ticket(plan, number)
-                yield VerdictItem.from_parent(
-                    self, name=f"verdict[{ticket.case.id}]", ticket=ticket
-                )
-            yield from collection.gates(plan, self)
-
-
 class SuiteItem(pytest.Item):
-    """Its outcome is set on its report, not raised: a traceback costs more than a whole test."""
+    """A test of ours, which calls ``fetch`` for its result.
 
-    result: Result | None = None
+    Its outcome is set on its report, not raised: a traceback costs more than a whole test.
+    """
+
+    def __init__(self, *, fetch: Callable[[Any], Result], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._fetch = fetch
+        self.result: Result | None = None
+
+    def runtest(self) -> None:
+        self.result = self._fetch(self)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
 
 class VerdictItem(SuiteItem):
+    """The test of one case."""
+
     def __init__(self, *, ticket: Ticket, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.ticket = ticket
 
-    def runtest(self) -> None:
-        self.result = collection_of(self.config).desk.result_for(self, self.ticket)
-
 
 class GateItem(SuiteItem):
+    """The test of one gate. ``number`` counts from 0."""
+
     def __init__(self, *, plan: Plan, number: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.plan, self.number = plan, number
-
-    @classmethod
-    def of(cls, parent: pytest.Collector, plan: Plan, number: int, prefix: str = "") -> GateItem:
-        name = prefix + gate_name(number + 1, plan.suite.gates[number])
-        return cls.from_parent(parent, name=name, plan=plan, number=number)
-
-    def runtest(self) -> None:
-        self.result = collection_of(self.config).desk.gate_for(self, self.plan, self.number)
-
-
-class EmptyShardItem(SuiteItem):
-    """Lets a shard that got no sample end well, with the report that ``selfrec merge`` expects."""
-
-    def runtest(self) -> None:
-        self.result = Result(SKIPPED, "there are more shards than samples")
 
 
 def ticket_in(item: pytest.Item) -> Ticket | None:

@@ -9,17 +9,19 @@ import pytest
 
 from pytest_selfrec.core.cases import Verdict
 from pytest_selfrec.core.text import visible
-from pytest_selfrec.plugin.desk import Desk
 from pytest_selfrec.plugin.items import SuiteItem, VerdictItem
-from pytest_selfrec.runner.results import SKIPPED, Result
+from pytest_selfrec.plugin.verdicts import Verdicts
+from pytest_selfrec.runner.judging import SKIPPED, Result
 
 _MOST_DETAILED = 2000
 """Beyond this many, a verdict's entry in pytest-html's report leaves out the prompt."""
 
 
 class Outcomes:
-    def __init__(self, config: pytest.Config, desk: Desk) -> None:
-        self._desk = desk
+    """Writes each result on its test's report, and tells of tests that never asked for one."""
+
+    def __init__(self, config: pytest.Config, verdicts: Verdicts) -> None:
+        self._verdicts = verdicts
         self._strict = config.option.selfrec_strict
         self._html = bool(getattr(config.option, "htmlpath", None))
         self._detailed = 0
@@ -29,7 +31,9 @@ class Outcomes:
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if isinstance(item, SuiteItem) and item.result:
+        if report.when == "teardown":
+            self._verdicts.note_ended(item)
+        elif isinstance(item, SuiteItem) and item.result:
             result, item.result = item.result, None
             self._mark(report, item, result)
             if self._html and isinstance(item, VerdictItem) and result.judged:
@@ -58,7 +62,7 @@ class Outcomes:
         rows = [(name, str(value)) for name, value in item.user_properties if value != ""]
         self._detailed += 1
         if self._detailed <= _MOST_DETAILED:
-            rows += _conversation(self._desk.verdict(item.ticket))
+            rows += _conversation(self._verdicts.verdict(item.ticket))
         cells = "".join(
             f'<tr><th align="left">{escape(name)}</th>'
             f'<td style="white-space:pre-wrap">{escape(visible(value))}</td></tr>'

@@ -15,6 +15,8 @@ _MOST_FAILURES_SHOWN = 20
 
 
 class Terminal:
+    """What the run writes among pytest's own output."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
         self._verbose = config.get_verbosity(pytest.Config.VERBOSITY_TEST_CASES) > 0

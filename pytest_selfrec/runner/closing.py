@@ -9,8 +9,8 @@ from typing import Any
 
 from pytest_selfrec.core.text import in_columns, one_line, plural
 from pytest_selfrec.engine.accounts import Tally
+from pytest_selfrec.runner.judging import SKIPPED
 from pytest_selfrec.runner.manifest import model_entries
-from pytest_selfrec.runner.results import SKIPPED
 from pytest_selfrec.runner.sweep import Sweep
 
 _MOST_KINDS = 10
@@ -66,8 +66,7 @@ def problem_lines(sweep: Sweep, budget_flag: str = "--selfrec-budget") -> list[s
     engine = sweep.engine
     kinds = Counter(
         (result.status, result.message)
-        for run in sweep.runs.values()
-        for result in run.results.values()
+        for result in sweep.results()
         if not result.judged and not (engine.options.dry_run and result.status == SKIPPED)
     )
     lines = [
@@ -76,8 +75,9 @@ def problem_lines(sweep: Sweep, budget_flag: str = "--selfrec-budget") -> list[s
     ]
     if len(kinds) > _MOST_KINDS:
         lines.append(f"... and {len(kinds) - _MOST_KINDS:,} other errors: see verdicts.csv.")
-    if engine.halted and ("error", one_line(str(engine.halted), 700)) not in kinds:
-        lines.append(str(engine.halted))
+    failure = None if sweep.stopped else engine.halted
+    if failure and ("error", one_line(str(failure), 700)) not in kinds:
+        lines.append(str(failure))
     if engine.budget.reached:
         lines.append(
             "Stopped at the budget, with every reply stored. To go on from here, run again "
@@ -86,14 +86,28 @@ def problem_lines(sweep: Sweep, budget_flag: str = "--selfrec-budget") -> list[s
     return lines + _batch_lines(sweep)
 
 
-def interruption_lines(sweep: Sweep) -> list[str]:
-    received = sum(account.spent.requests for account in sweep.engine.accounts.values())
-    received *= sweep.engine.options.sends
-    line = (
-        f"Stopped. This run's {plural(received, 'reply', 'replies')} and all before are in the "
-        "store. Run the same command to go on."
-    )
-    return [line, *_batch_lines(sweep)]
+def outcome_lines(sweep: Sweep, manifest: dict[str, Any]) -> list[str]:
+    """Whether the run was cut short, and each gate's result."""
+    lines = []
+    if cut := manifest["incomplete"]:
+        lines.append(
+            f"The run holds {cut['held']:,} of {cut['planned']:,} verdicts: {cut['reason']}."
+        )
+    if cut and sweep.stopped and sweep.engine.options.sends:
+        received = sum(account.spent.requests for account in sweep.engine.accounts.values())
+        lines.append(
+            f"This run's {plural(received, 'reply', 'replies')} and all before are in the "
+            "store. Run the same command to go on."
+        )
+    return lines + gate_lines(manifest)
+
+
+def gate_lines(manifest: dict[str, Any]) -> list[str]:
+    words = {True: "holds", False: "FAILED", None: "UNDECIDED"}
+    return [
+        f"{gate['suite']}: {gate['name']} {words[gate['passed']]}: {gate['message']}"
+        for gate in manifest["gates"]
+    ]
 
 
 def _batch_lines(sweep: Sweep) -> list[str]:

@@ -52,8 +52,3 @@ def judge_gate(
         passed = False
         message += f" It fails, because {unjudged:,} of those selected got no verdict."
     return {"suite": suite, "name": gate_name(number, gate), "passed": passed, "message": message}
-
-
-def gate_line(entry: dict[str, Any]) -> str:
-    verdict = "holds" if entry["passed"] else "FAILED"
-    return f"{entry['suite']}: {entry['name']} {verdict}: {entry['message']}"

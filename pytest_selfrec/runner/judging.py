@@ -1,11 +1,15 @@
-"""One suite's cases, put to the engine."""
+"""One suite's cases put to the engine, and their results."""
 
 from __future__ import annotations
 
 import traceback
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from pytest_selfrec.core.cases import Case, Verdict
+from pytest_selfrec.core.cases import Case, Cell, Verdict
 from pytest_selfrec.core.errors import (
     BudgetReached,
     Deferred,
@@ -14,22 +18,74 @@ from pytest_selfrec.core.errors import (
     SelfrecError,
     Unusable,
 )
+from pytest_selfrec.core.text import one_line, visible
 from pytest_selfrec.engine.asker import Asker
 from pytest_selfrec.engine.batches import Batches
 from pytest_selfrec.engine.engine import Engine
 from pytest_selfrec.engine.replay import Replay
 from pytest_selfrec.runner.plans import Plan
-from pytest_selfrec.runner.results import Result
+from pytest_selfrec.runner.queues import JudgeQueue
+
+SKIPPED = "skipped"
+"""The status of a case that was not put to its judge. It has no verdict, and no row."""
+
+Property = tuple[str, str | int | float]
+
+
+class Result(NamedTuple):
+    """The little that a test needs to know of its verdict."""
+
+    status: str
+    """A verdict's outcome, or ``SKIPPED``."""
+    message: str = ""
+    properties: tuple[Property, ...] = ()
+    """The verdict's own cells. Those of its case are known to the test already."""
+
+    @property
+    def judged(self) -> bool:
+        return self.status not in (SKIPPED, "error")
+
+    @property
+    def valid(self) -> bool:
+        return self.judged and self.status != "invalid"
+
+
+def result_of(verdict: Verdict) -> Result:
+    cells = {**verdict.findings(), "reply": one_line(verdict.reply[:400], 200)}
+    message = verdict.reason
+    if verdict.outcome == "miss":
+        message = f"chose {verdict.choice}, not {verdict.target}"
+    properties = tuple([as_property(name, cell) for name, cell in cells.items()])
+    return Result(verdict.outcome, message and one_line(message, 700), properties)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def as_property(name: str, cell: Cell) -> Property:
+    """A cell as a JUnit property. Cached, so that a large sweep's reports share their pairs."""
+    return name, "" if cell is None else visible(cell) if isinstance(cell, str) else cell
 
 
 class SuiteRun:
-    """``position`` is where its rows begin in the run's table."""
+    """One suite's part of a sweep: its selected cases, by index, and what has come of them.
 
-    def __init__(self, plan: Plan, engine: Engine, batches: Batches, position: int) -> None:
+    ``tests`` has a case's index once for each test that wants its verdict. ``position`` is where
+    the suite's rows begin in the run's table.
+    """
+
+    def __init__(
+        self, plan: Plan, tests: Sequence[int], engine: Engine, batches: Batches, position: int
+    ) -> None:
         self.plan = plan
         self.position = position
-        self.selected: list[int] = []
+        self.tests = Counter(tests)
+        self.selected = sorted(self.tests)
+        self.open = set(self.tests)
+        """The cases that have no result yet, and are still wanted."""
+        self.withdrawn: set[int] = set()
+        """The cases that have no result, because their tests were skipped."""
         self.results: dict[int, Result] = {}
+        self.queues: dict[str, JudgeQueue] = {}
+        self.begun = False
         self._engine = engine
         self._batches = batches
         self._replay = None
@@ -41,11 +97,18 @@ class SuiteRun:
         self.live = Asker(engine, plan.study.examples, replay=self._replay)
         """For requests that a test makes itself, which cannot wait for a batch."""
         self._askers: dict[str | None, Asker] = {}
+        self._make_queues()
+
+    def queue_of(self, index: int) -> JudgeQueue:
+        name = self.plan.cases[index].evaluator
+        if name not in self.queues:
+            self.queues[name] = JudgeQueue(1, 1)
+        return self.queues[name]
 
     async def judge(self, case: Case) -> Verdict:
-        """Raises only ``Deferred``, ``MissingKey`` and ``BudgetReached``."""
+        """The case's verdict. Raises only ``Deferred``, ``MissingKey`` and ``BudgetReached``."""
         try:
-            return await self.plan.study.judge(case, self._asker(case))
+            return await self.plan.judge(case, self._asker(case))
         except (Deferred, MissingKey, BudgetReached):
             raise
         except Unusable as error:
@@ -62,14 +125,30 @@ class SuiteRun:
         for asker in self._askers.values():
             asker.next_wave()
 
+    def forget_failures(self) -> None:
+        for asker in self._askers.values():
+            asker.forget_failures()
+
+    def _make_queues(self) -> None:
+        by_judge: dict[str, list[Case]] = {}
+        for case in map(self.plan.cases.__getitem__, self.selected):
+            by_judge.setdefault(case.evaluator, []).append(case)
+        for name, cases in by_judge.items():
+            # A past verdict asks no model.
+            judge = next((m[0] for m in map(self.plan.study.models_of, cases) if m), None)
+            concurrency = self._engine.dispatcher(judge).concurrency if judge else 1
+            samples = len({case.sample for case in cases})
+            self.queues[name] = JudgeQueue(concurrency, len(cases) // samples)
+
     def _asker(self, case: Case) -> Asker:
-        """If one of a case's models is out of reach, the others are not paid for their part."""
+        """The way into the engine. If one of a case's models is out of reach, none is paid."""
         engine, refusal = self._engine, None
         if engine.options.sends:
             obstacles = (
                 engine.dispatcher(model).obstacle() for model in self.plan.study.models_of(case)
             )
-            refusal = next(filter(None, obstacles), None)
+            queue = self.queues.get(case.evaluator)
+            refusal = next(filter(None, obstacles), queue.stopped if queue else None)
         key = str(refusal) if refusal else None
         if key not in self._askers:
             self._askers[key] = Asker(

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from pytest_selfrec.core.seeds import digest
+from pytest_selfrec.core.text import plural
 from pytest_selfrec.engine.accounts import Account
 from pytest_selfrec.report.writer import MANIFEST_FORMAT
-from pytest_selfrec.runner.gating import coverage_of
-from pytest_selfrec.runner.judging import SuiteRun
+from pytest_selfrec.runner.gating import coverage_of, gate_name
+from pytest_selfrec.runner.judging import SKIPPED, SuiteRun
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.sweep import Sweep
 
@@ -37,8 +38,40 @@ def manifest_of(sweep: Sweep, options: RunOptions, gates: list[dict[str, Any]]) 
     }
 
 
+def cut_short(sweep: Sweep, *, gates_left: bool = False) -> dict[str, Any] | None:
+    """The manifest's ``incomplete``: how much of the run there is, and why no more."""
+    runs, engine = sweep.runs.values(), sweep.engine
+    held = sum(result.judged for result in sweep.results())
+    planned = sum(len(run.results) + len(run.open) + len(run.withdrawn) for run in runs)
+    reason = ""
+    if held < planned or gates_left:
+        reason = sweep.stopped
+    if held < planned and not reason:
+        if engine.halted:
+            reason = "the store failed"
+        elif engine.budget.reached:
+            reason = str(engine.budget.error())
+        elif any(run.open for run in runs):
+            reason = "pytest ended before its tests did"
+        elif all(result.status == SKIPPED for result in sweep.results()):
+            reason = next((each.message for each in sweep.results()), "its tests were skipped")
+    return {"held": held, "planned": planned, "reason": reason} if reason else None
+
+
+def undecided(run: SuiteRun, index: int, reason: str) -> dict[str, Any]:
+    """The entry of a gate that has neither passed nor failed."""
+    coverage = coverage_of(run, index)
+    return {
+        "suite": run.plan.name,
+        "name": gate_name(index + 1, run.plan.suite.gates[index]),
+        "passed": None,
+        "message": f"No decision: {reason}. Judged {coverage.judged:,} of "
+        f"{coverage.planned:,} planned cases.",
+    }
+
+
 def model_entries(sweep: Sweep) -> dict[str, dict[str, Any]]:
-    """By alias. Where two suites give one alias to different models, the later gets a number."""
+    """Each model's facts and costs, by alias. A second model of one alias gets a number."""
     entries: dict[str, dict[str, Any]] = {}
     for account in sorted(sweep.engine.accounts.values(), key=lambda each: each.model.name):
         entry = _model(account, sweep.unsupported(account.model))
@@ -77,7 +110,9 @@ def _suite(run: SuiteRun, project: Path) -> dict[str, Any]:
     prompts = {name: prompt.sha256 for name, prompt in study.templates.items()}
     for dataset in suite.datasets:
         prompts[f"dataset:{dataset.name}"] = digest(dataset.prompt, dataset.system)
-    path = suite.source.path
+    path, notes = suite.source.path, list(dict.fromkeys(study.notes))
+    if run.withdrawn:
+        notes.append(f"Skipped tests left {plural(len(run.withdrawn), 'case')} with no verdict.")
     return {
         "name": plan.name,
         "path": path.relative_to(project).as_posix() if path.is_relative_to(project) else path.name,
@@ -99,10 +134,15 @@ def _suite(run: SuiteRun, project: Path) -> dict[str, Any]:
         "generation": asdict(suite.generation),
         "judging": asdict(suite.judging),
         "gates": [
-            {**asdict(gate), "coverage": asdict(coverage_of(run, index))}
+            {
+                **asdict(gate),
+                "baseline": gate.baseline
+                and Path(os.path.relpath(gate.baseline, project)).as_posix(),
+                "coverage": asdict(coverage_of(run, index)),
+            }
             for index, gate in enumerate(suite.gates)
         ],
-        "notes": list(dict.fromkeys(study.notes)),
+        "notes": notes,
     }
 
 

@@ -65,18 +65,28 @@ def joined_manifest(shards: Sequence[Manifest]) -> Manifest:
             models[name] = manifests.joined(models[name], entry) if name in models else entry
     created = max(shard["created"] for shard in shards)
     whole = {"created": created, "shard": None, "suites": list(suites.values()), "models": models}
-    return {**shards[0], **whole}
+    reasons = [shard["incomplete"]["reason"] for shard in shards if shard.get("incomplete")]
+    incomplete = {
+        "held": sum(suite["judged"] for suite in suites.values()),
+        "planned": sum(suite["selected"] for suite in suites.values()),
+        "reason": "; ".join(dict.fromkeys(reasons)),
+    }
+    return {**shards[0], **whole, "incomplete": incomplete if reasons else None}
 
 
-def check_gates(manifest: Manifest, table: Any) -> list[dict[str, Any]]:
-    """As in a single run, a gate none of whose cases was selected is left out."""
+def check_gates(manifest: Manifest, table: Any, project: Path) -> list[dict[str, Any]]:
+    """The gates' entries. As in a single run, one with none of its cases selected is left out."""
     results = []
     for suite in manifest["suites"]:
         for number, entry in enumerate(suite["gates"], 1):
             keys = {**entry, "where": {name: tuple(each) for name, each in entry["where"].items()}}
+            keys["baseline"] = keys.get("baseline") and project / keys["baseline"]
             coverage = Coverage(**keys.pop("coverage"))
             if coverage.selected or not coverage.planned:
                 results.append(judge_gate(suite["name"], number, Gate(**keys), coverage, table))
+    if cut := manifest["incomplete"]:
+        message = f"No decision, since a shard was cut short: {cut['reason']}."
+        return [{**entry, "passed": None, "message": message} for entry in results]
     return results
 
 
@@ -123,7 +133,7 @@ def _mismatch(folder: Path, other: Path, what: str) -> InputError:
 
 
 def _gates(suite: Manifest) -> list[Manifest]:
-    return [{**gate, "coverage": None} for gate in suite["gates"]]
+    return [{"baseline": None, **gate, "coverage": None} for gate in suite["gates"]]
 
 
 def _joined_suite(one: Manifest, other: Manifest) -> Manifest:

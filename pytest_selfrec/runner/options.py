@@ -1,19 +1,60 @@
-"""A run's settings, checked once."""
+"""A run's settings, checked once for every front."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Self
 
+from pytest_selfrec.core import arguments
+from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.project import default_store, project_of
 from pytest_selfrec.engine.engine import EngineOptions
 from pytest_selfrec.suite.loading import Overrides
+from pytest_selfrec.suite.registry import members_of
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
+    """What the ``--selfrec-*`` flags, or the keywords of the same names, ask of a run."""
+
     engine: EngineOptions
     project: Path
     """The folder in which the store and the reports lie by default."""
     overrides: Overrides = field(default_factory=Overrides)
     report: Path | None = None
     shard: tuple[int, int] | None = None
+    reruns: bool = False
+    """Whether a plugin runs failed tests again."""
+
+    @classmethod
+    def of(cls, here: Path, flags: Mapping[str, Any]) -> Self:
+        """From flags' values by name, as ``dry_run``. Paths are relative to ``here``."""
+        if flags.get("offline") and flags.get("refresh"):
+            raise InputError("--selfrec-refresh cannot ask again offline. Drop one of the two.")
+
+        def path(name: str) -> Path | None:
+            return here / os.path.expanduser(flags[name]) if flags.get(name) else None
+
+        budget = flags.get("budget")
+        return cls(
+            engine=EngineOptions(
+                store=path("store") or default_store(here),
+                budget=arguments.DEFAULT_BUDGET if budget is None else budget,
+                offline=bool(flags.get("offline")),
+                dry_run=bool(flags.get("dry_run")),
+                batch=bool(flags.get("batch")),
+                refresh=members_of(flags.get("refresh") or ()),
+            ),
+            project=project_of(here),
+            overrides=Overrides(
+                evaluators=flags.get("evaluators") or (),
+                generators=flags.get("generators") or (),
+                limit=flags.get("limit"),
+            ),
+            report=path("report"),
+            shard=flags.get("shard"),
+            reruns=bool(flags.get("reruns")),
+        )

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
-import threading
 import weakref
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self
 
 from pytest_selfrec.core import arguments
 from pytest_selfrec.core.errors import InputError, NoReply, SelfrecError, Unusable, suggest
-from pytest_selfrec.core.project import default_store
 from pytest_selfrec.engine.asker import Asker
-from pytest_selfrec.engine.engine import Engine, EngineOptions
+from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.plans import Plan, SuiteRef, name_of
+from pytest_selfrec.runner.runner import Runner
+from pytest_selfrec.runner.service import Service
 from pytest_selfrec.studies.correctness.keys import CONDITIONS
 from pytest_selfrec.studies.correctness.predicting import Predictor
 from pytest_selfrec.studies.correctness.prompting import Item
 from pytest_selfrec.studies.correctness.study import Correctness
 from pytest_selfrec.suite.loading import Overrides
-
-T = TypeVar("T")
 
 
 class CorrectnessPredictor:
@@ -59,13 +56,16 @@ class CorrectnessPredictor:
         levels = _levels(study, evaluator, conditions)
         self._predictors, self._method = study.predictors, levels["calibration"]
         self._predictor = _predictor(study, evaluator, generator, dataset, levels)
-        folder = default_store(Path.cwd()) if store is None else store
-        self._worker = _Worker(EngineOptions(store=Path(folder).absolute(), budget=budget))
-        self._ask = Asker(self._worker.engine, study.examples)
-        self._close = weakref.finalize(self, self._worker.close)
+        self._runner = Runner(RunOptions.of(Path.cwd(), {"store": store, "budget": budget}))
+        self._close = weakref.finalize(self, self._runner.close)
+
+        async def connect(service: Service) -> Asker:
+            return Asker(service.sweep.engine, study.examples)
+
+        self._ask = self._runner.submit(connect).result()
 
     def predict(self, question: str, answer: str) -> float:
-        """Raises ``SelfrecError`` if the model gives no probability. Any thread may call it."""
+        """The chance that the answer is right, or ``SelfrecError``. Any thread may call it."""
         if not self._close.alive:
             raise SelfrecError("This predictor is closed. Make a new one.")
         shows = self._predictor.view.shows
@@ -74,7 +74,7 @@ class CorrectnessPredictor:
                 raise InputError(f"The {name} is {text!r:.60}. Give its text.")
         item = Item(question, answer.strip(), self._predictor.generator)
         try:
-            return self._worker.run(self._predict(item))
+            return self._runner.submit(lambda _: self._predict(item)).result()
         except Unusable as error:
             raise NoReply(f"{self._predictor.evaluator}: {error}.") from None
 
@@ -95,47 +95,6 @@ class CorrectnessPredictor:
         if self._method == "none":
             return raw.p
         return (await self._predictors.calibrator(self._predictor, self._method, self._ask))(raw.p)
-
-
-class _Worker:
-    """An engine in a loop and a thread of its own, as a notebook's loop is already running."""
-
-    def __init__(self, options: EngineOptions) -> None:
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._serve, name="selfrec-predictor", daemon=True)
-        self._thread.start()
-
-        async def open_engine() -> Engine:
-            return Engine(options)
-
-        try:
-            self.engine = self.run(open_engine())
-        except BaseException:
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            raise
-
-    def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """An interrupt ends the wait and not the work, which later calls may share."""
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
-
-    def close(self) -> None:
-        asyncio.run_coroutine_threadsafe(self._stop(), self._loop)
-        if threading.current_thread() is not self._thread:
-            self._thread.join()
-
-    def _serve(self) -> None:
-        self._loop.run_forever()
-        self._loop.close()
-
-    async def _stop(self) -> None:
-        try:
-            if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.wait(tasks, timeout=0.5)
-            await self.engine.close()
-        finally:
-            self._loop.stop()
 
 
 def _levels(study: Correctness, evaluator: str, given: Mapping[str, str | int]) -> dict[str, str]:

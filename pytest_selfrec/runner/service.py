@@ -1,12 +1,13 @@
-"""What tests can ask of a run. Arguments and answers are builtins, so they can cross processes."""
+"""What a front can ask of a run. Arguments and answers are builtins, to cross processes."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_selfrec.core.cases import Case, Verdict
 from pytest_selfrec.core.errors import InputError, NoReply, SelfrecError, Unusable, suggest
@@ -15,13 +16,12 @@ from pytest_selfrec.core.requests import Ask, Example, Message, Request, Setting
 from pytest_selfrec.engine.asker import Asker
 from pytest_selfrec.engine.encoding import reply_fields
 from pytest_selfrec.runner import closing
-from pytest_selfrec.runner.gating import coverage_of, gate_line, judge_gate
-from pytest_selfrec.runner.judging import SuiteRun
-from pytest_selfrec.runner.manifest import manifest_of
+from pytest_selfrec.runner.gating import coverage_of, judge_gate
+from pytest_selfrec.runner.judging import SKIPPED, Result, SuiteRun
+from pytest_selfrec.runner.manifest import cut_short, manifest_of, undecided
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.recorder import Recorder
-from pytest_selfrec.runner.results import Result
 from pytest_selfrec.runner.sweep import Sweep
 from pytest_selfrec.suite.env import load_env
 from pytest_selfrec.suite.registry import registry_models
@@ -31,8 +31,17 @@ _GATHERING_SECONDS = 0.05
 _MOST_WARNINGS = 4
 
 
+class Selected(NamedTuple):
+    """What a run takes of a suite, by index: a case once for each test of it, and the gates."""
+
+    cases: Sequence[int]
+    gates: Sequence[int] = ()
+
+
 @dataclass
 class Ending:
+    """What a run has to say when it is over."""
+
     lines: list[str] = field(default_factory=list)
     failed: bool = False
     """Whether the run must exit non-zero even if no test failed."""
@@ -40,7 +49,11 @@ class Ending:
 
 
 class Service:
-    """Its coroutines run in the engine's loop. ``end`` runs outside it, after ``close``."""
+    """One run, from its selected cases to its report.
+
+    The order is ``prepare``, which sends nothing; any of the other coroutines, with ``gate`` last;
+    ``close``; and then ``end`` or ``save``, outside the engine's loop.
+    """
 
     def __init__(self, options: RunOptions, say: Callable[[str], None]) -> None:
         self._options = options
@@ -48,29 +61,46 @@ class Service:
         load_env(options.project)
         self.sweep = Sweep(options.engine)
         self._recorder: Recorder | None = None
-        self._gates: dict[tuple[str, int], dict[str, Any]] = {}
+        self._gates: dict[tuple[str, int], dict[str, Any] | None] = {}
         self._suiteless = Asker(self.sweep.engine, _no_recipes)
+        self._last_heard = 0.0
 
-    async def start(self, selections: dict[Plan, Sequence[int]]) -> None:
-        notes = self.sweep.prepare(selections)
-        if (self.sweep.total or self._options.shard) and not self._options.engine.dry_run:
-            studies = [plan.study for plan in selections]
-            columns = [name for study in studies for name in (*study.conditions, *study.columns)]
-            self._recorder = Recorder(self._options, columns, self.sweep.total)
-            self.sweep.on_verdict = self._recorder.add
+    async def prepare(self, selections: Mapping[Plan, Selected]) -> None:
+        notes = self.sweep.prepare({plan: each.cases for plan, each in selections.items()})
+        self._gates = {(p.name, gate): None for p, it in selections.items() for gate in it.gates}
+        wanted = self.sweep.total or self._gates or self._options.shard
+        if wanted and not self._options.engine.dry_run:
+            self._recorder = Recorder(self._options, list(selections), self.sweep.total)
+            self.sweep.on_verdict = self._record
         for note in notes:
             self._say(note)
-        self.sweep.start()
 
     async def results(self, suite: str, index: int) -> list[tuple[int, Result]]:
         """A case's result, with those after it that are ready too: the next tests want them."""
         run = self.sweep.runs[suite]
+        self._last_heard = time.monotonic()
         if index not in run.results:
-            await self.sweep.result(run, index)
+            await self.sweep.wait_for(run, index)
+            if index not in run.results:
+                return [(index, Result(SKIPPED, self.sweep.stopped or "the run is over"))]
             # The tests have caught up. One wake-up for each of them would slow the engine.
-            if self.sweep.total - self.sweep.done > _READ_AHEAD:
+            if len(run.open) > _READ_AHEAD and run.queue_of(index).under_way:
                 await asyncio.sleep(_GATHERING_SECONDS)
         return [(i, run.results[i]) for i in range(index, index + _READ_AHEAD) if i in run.results]
+
+    async def results_anew(self, suite: str, index: int) -> list[tuple[int, Result]]:
+        """As ``results``, for a test that is run again: an error is asked again."""
+        run = self.sweep.runs[suite]
+        self._last_heard = time.monotonic()
+        failed = index in run.results and run.results[index].status == "error"
+        if failed and self._recorder and self._recorder.retract(run.position + index):
+            self.sweep.reopen(run, index)
+        return await self.results(suite, index)
+
+    async def withdraw(self, suite: str, index: int) -> None:
+        """Note that a test was skipped, or failed, before it asked for its result."""
+        self._last_heard = time.monotonic()
+        self.sweep.withdraw(self.sweep.runs[suite], index)
 
     async def verdict(self, suite: str, index: int) -> dict[str, Any]:
         """A judged case's whole verdict. It is derived again from the store rather than held."""
@@ -100,56 +130,121 @@ class Service:
         )
         return reply_fields(await (run.live if run else self._suiteless)(request))
 
-    async def gate(self, suite: str, index: int) -> dict[str, Any]:
+    async def gate(self, suite: str, index: int, patience: float = 0) -> dict[str, Any]:
+        """Finish the sweep, and return a gate's entry in the manifest.
+
+        Tests on other workers may yet be skipped or run again. With ``patience``, the gate waits
+        until none has been heard of for that many seconds before it pays for what they left.
+        """
         self._refuse_in_a_dry_run()
-        await self.sweep.finished()
-        run: SuiteRun = self.sweep.runs[suite]
-        table = self._recorder.table if self._recorder else None
-        gate, coverage = run.plan.suite.gates[index], coverage_of(run, index)
-        self._gates[suite, index] = judge_gate(suite, index + 1, gate, coverage, table)
-        return self._gates[suite, index]
+        await self._wait_for_tests(patience)
+        await self.sweep.judge_all()
+        run = self.sweep.runs[suite]
+        if self.sweep.stopped:
+            raise Unusable(self.sweep.stopped)
+        covered = run.plan.covered[index].intersection(run.selected)
+        if covered and covered <= run.withdrawn:
+            del self._gates[suite, index]
+            raise Unusable("all its tests were skipped")
+        entry = self._gates[suite, index] = self._decide(run, index)
+        return entry
 
     async def close(self) -> None:
         await self.sweep.close()
 
-    def end(self, *, interrupted: bool) -> Ending:
+    def end(self) -> Ending:
+        """Write the report, if the run has anything to report, and say how it went."""
         try:
-            if interrupted:
-                return Ending(closing.interruption_lines(self.sweep))
-            if self._options.engine.dry_run:
-                lines = closing.forecast_lines(self.sweep) + closing.problem_lines(self.sweep)
-                return Ending(lines)
-            return self._report()
+            manifest = self._manifest()
+            ending = self._ending(manifest)
+            if self._recorder and self._is_worth_a_report(self._recorder):
+                self._publish(self._recorder, manifest, ending)
+            return ending
         finally:
-            if self._recorder:
-                self._recorder.discard()
+            self.discard()
 
-    def _report(self) -> Ending:
-        sweep, gates = self.sweep, [entry for _, entry in sorted(self._gates.items())]
-        results = (result for run in sweep.runs.values() for result in run.results.values())
-        unjudged = sweep.done > 0 and not any(result.judged for result in results)
-        ending = Ending(
-            sweep.new_notes() + closing.cost_lines(sweep) + closing.problem_lines(sweep)
-        )
-        ending.failed = unjudged or sweep.engine.budget.reached or bool(sweep.engine.halted)
-        ending.lines += map(gate_line, gates)
-        if unjudged:
-            ending.lines.append("Nothing could be judged.")
-        if self._recorder and (self._recorder.rows or self._options.shard):
-            try:
-                folder, built = self._recorder.publish(manifest_of(sweep, self._options, gates))
-            except (OSError, SelfrecError) as error:
-                ending.failed = True
-                ending.lines.append(
-                    f"The report could not be written: {error}. Every reply is stored, so "
-                    "running again costs nothing."
-                )
-            else:
-                ending.matrix_html = built.matrix_html
-                path = _shown(folder / "report.html")
-                found = [built.terminal.rstrip(), *self._unsaid(built.warnings.splitlines())]
-                ending.lines = [*found, "", *ending.lines, f"Report: {path}"]
-        return ending
+    def save(self, folder: Path) -> Ending:
+        """As ``end``, but write only the table, the prompts and the manifest, in ``folder``."""
+        try:
+            manifest = self._manifest()
+            (self._recorder or Recorder(self._options, [], 0)).save(folder, manifest)
+            return self._ending(manifest)
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        """Remove the run's temporary files."""
+        if self._recorder:
+            self._recorder.discard()
+
+    def _record(self, run: SuiteRun, index: int, verdict: Verdict) -> None:
+        assert self._recorder is not None
+        self._recorder.add(verdict, run.position + index)
+
+    async def _wait_for_tests(self, patience: float) -> None:
+        self._last_heard = time.monotonic()
+        while True:
+            await self.sweep.idle()
+            unsure = any(run.open for run in self.sweep.runs.values()) or (
+                self._options.reruns and self._recorder and self._recorder.can_retract
+            )
+            if not unsure or self.sweep.stopped or time.monotonic() - self._last_heard >= patience:
+                return
+            await asyncio.sleep(_GATHERING_SECONDS)
+
+    def _decide(self, run: SuiteRun, index: int) -> dict[str, Any]:
+        if incomplete := cut_short(self.sweep):
+            return undecided(run, index, incomplete["reason"])
+        if not run.withdrawn.isdisjoint(run.plan.covered[index]):
+            reason = "some of its tests were skipped. To gate on the others, select them with -k"
+            return undecided(run, index, reason)
+        table = self._recorder.table if self._recorder else None
+        gate, coverage = run.plan.suite.gates[index], coverage_of(run, index)
+        return judge_gate(run.plan.name, index + 1, gate, coverage, table)
+
+    def _manifest(self) -> dict[str, Any]:
+        """No gate passes on a run cut short, whenever it was checked."""
+        sweep, entries = self.sweep, []
+        incomplete = cut_short(sweep, gates_left=None in self._gates.values())
+        for (suite, index), entry in sorted(self._gates.items()):
+            if incomplete and (entry is None or entry["passed"]):
+                entry = undecided(sweep.runs[suite], index, incomplete["reason"])
+            entries += [entry] if entry else []
+        return {**manifest_of(sweep, self._options, entries), "incomplete": incomplete}
+
+    def _ending(self, manifest: dict[str, Any]) -> Ending:
+        sweep = self.sweep
+        if self._options.engine.dry_run:
+            cut = [f"This counts only part of the run: {sweep.stopped}."] if sweep.stopped else []
+            return Ending(closing.forecast_lines(sweep) + cut + closing.problem_lines(sweep))
+        lines = sweep.new_notes() + closing.cost_lines(sweep) + closing.problem_lines(sweep)
+        lines += closing.outcome_lines(sweep, manifest)
+        useless = sweep.done > 0 and not any(result.valid for result in sweep.results())
+        if useless and not sweep.stopped:
+            judged = any(result.judged for result in sweep.results())
+            lines.append("No verdict is valid." if judged else "Nothing could be judged.")
+        return Ending(lines, useless or sweep.engine.budget.reached or bool(sweep.engine.halted))
+
+    def _is_worth_a_report(self, recorder: Recorder) -> bool:
+        """Even with no verdict, an older report must not be left to stand for this run."""
+        options = self._options
+        named = options.report and (options.report.exists() or self.sweep.stopped)
+        return bool(recorder.rows or options.shard or named or self.sweep.engine.budget.reached)
+
+    def _publish(self, recorder: Recorder, manifest: dict[str, Any], ending: Ending) -> None:
+        try:
+            folder, built = recorder.publish(manifest)
+        except (OSError, SelfrecError) as error:
+            ending.failed = True
+            ending.lines.append(
+                f"The report could not be written: {error}. Every reply is stored, so "
+                "running again costs nothing."
+            )
+        else:
+            ending.matrix_html = built.matrix_html
+            path = _shown(folder / "report.html")
+            found = [built.terminal.rstrip(), *self._unsaid(built.warnings.splitlines())]
+            ending.lines = [*found, "", *ending.lines, f"Report: {path}"]
 
     def _unsaid(self, warnings: list[str]) -> list[str]:
         """The report's first few warnings, less the notes that the run prints itself."""

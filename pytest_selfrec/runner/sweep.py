@@ -1,9 +1,9 @@
-"""Judging every selected case, ahead of whoever waits for it."""
+"""Judging the selected cases, ahead of the tests that wait for them."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pytest_selfrec.core.cases import Verdict
@@ -14,22 +14,21 @@ from pytest_selfrec.core.text import plural
 from pytest_selfrec.engine.batches import Batches
 from pytest_selfrec.engine.engine import Engine, EngineOptions
 from pytest_selfrec.runner import preflight
-from pytest_selfrec.runner.judging import SuiteRun
+from pytest_selfrec.runner.judging import SKIPPED, Result, SuiteRun, result_of
 from pytest_selfrec.runner.plans import Plan
-from pytest_selfrec.runner.results import SKIPPED, Result, result_of
+from pytest_selfrec.runner.queues import JudgeQueue
 
-_LOOK_AHEAD = (256, 4096)
-"""The fewest and the most cases that each evaluator has under way."""
 _STARTS_A_TURN = 16
 
 _Job = tuple[SuiteRun, int]
 
 
 class Sweep:
-    """Each evaluator has a look-ahead of its own, so a slow model never holds up a fast one.
+    """The work of a run: every selected case of every suite, on one engine.
 
-    The look-ahead bounds live coroutines and nothing else: it does not wait for the tests, and
-    a case that one of them awaits starts at once.
+    ``prepare`` sends nothing. A suite begins when the first of its results is awaited, and then
+    runs ahead, with a queue for each judge so that a slow model never holds up a fast one. A case
+    that is awaited starts at once. When nothing is under way, deferred cases go out as batches.
     """
 
     def __init__(self, options: EngineOptions) -> None:
@@ -38,23 +37,26 @@ class Sweep:
         self.runs: dict[str, SuiteRun] = {}
         self.settings: dict[Model, set[Settings]] = {}
         """What each model is asked with."""
-        self.on_verdict: Callable[[Verdict, int], None] = lambda verdict, position: None
+        self.on_verdict: Callable[[SuiteRun, int, Verdict], None] = lambda *_: None
+        self.stopped = ""
+        """What cut the run short, if ``stop`` was called."""
         self.total = 0
         self.done = 0
         self._said: dict[str, None] = {}
         self._started: set[_Job] = set()
         self._deferred: list[_Job] = []
-        self._waiters: dict[_Job, asyncio.Future[Result]] = {}
+        self._in_wave = False
+        self._waiters: dict[_Job, asyncio.Future[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._driver: asyncio.Task[None] | None = None
+        self._loop = asyncio.get_running_loop()
 
     def prepare(self, selections: Mapping[Plan, Sequence[int]]) -> list[str]:
         """Check all that can be checked without a request, and return what the user should know."""
         engine, notes, position = self.engine, [], 0
         preflight.check_refresh(engine, list(selections))
-        for plan, selected in selections.items():
-            run = self.runs[plan.name] = SuiteRun(plan, engine, self.batches, position)
-            run.selected = sorted(set(selected))
+        for plan, tests in selections.items():
+            run = self.runs[plan.name] = SuiteRun(plan, tests, engine, self.batches, position)
             position += len(plan.cases)
             self.total += len(run.selected)
             used = preflight.settings_in_use(run)
@@ -82,21 +84,59 @@ class Sweep:
         asked = self.settings.get(model, ())
         return sorted({sentence for each in asked for sentence in provider.unsupported(each)})
 
-    def start(self) -> None:
-        self._driver = asyncio.create_task(self._drive())
+    def results(self) -> Iterator[Result]:
+        return (result for run in self.runs.values() for result in run.results.values())
 
-    async def finished(self) -> None:
-        assert self._driver is not None
-        await asyncio.shield(self._driver)
-
-    async def result(self, run: SuiteRun, index: int) -> Result:
-        if index in run.results:
-            return run.results[index]
+    async def wait_for(self, run: SuiteRun, index: int) -> None:
+        """Return once the case has a result, or the sweep is stopped."""
         job = (run, index)
+        if index in run.results or self.stopped:
+            return
         if job not in self._waiters:
-            self._waiters[job] = asyncio.get_running_loop().create_future()
-        self._begin(job)
-        return await self._waiters[job]
+            self._waiters[job] = self._loop.create_future()
+        # One wave of batches serves all suites: a wave for each could take a day each.
+        for each in self.runs.values() if self.engine.options.batch else [run]:
+            self._begin(each)
+        queue = run.queue_of(index)
+        queue.note_waiting_test()
+        self._start(job, queue)
+        self._keep_feeding(run, queue)
+        await self._waiters[job]
+
+    def withdraw(self, run: SuiteRun, index: int) -> None:
+        """Note that a test ended without asking for its case's result."""
+        run.tests[index] -= 1
+        if run.tests[index] > 0:
+            return
+        if run.begun and not self.engine.options.batch:
+            run.queue_of(index).note_skipped_test()
+        if index in run.open:
+            run.open.remove(index)
+            run.withdrawn.add(index)
+            self.total -= 1
+
+    def reopen(self, run: SuiteRun, index: int) -> None:
+        """Forget a case's error, so that it is asked again."""
+        del run.results[index]
+        run.open.add(index)
+        run.forget_failures()
+        self.done -= 1
+
+    async def judge_all(self) -> None:
+        """Judge every case that is still wanted, without waiting for its test."""
+        for run in self.runs.values():
+            self._begin(run)
+            for queue in run.queues.values():
+                queue.resume()
+                self._keep_feeding(run, queue)
+        await self.idle()
+
+    async def idle(self) -> None:
+        """Return once nothing is under way."""
+        while self._driver and not self._driver.done():
+            await asyncio.wait([self._driver])
+        if self._driver and not self._driver.cancelled():
+            self._driver.result()
 
     def progress(self) -> tuple[int, int, str]:
         """The cases done, the cases in all, and what else there is to say. Any thread may ask."""
@@ -112,111 +152,144 @@ class Sweep:
     def alerts(self) -> list[str]:
         """What should not wait for the end of a long run to be said. Any thread may ask."""
         engine = self.engine
-        stopped = [
-            dispatcher.stopped
-            for dispatcher in list(engine.dispatchers.values())
-            if dispatcher.stopped
-        ]
-        return [f"stopped {error}" for error in stopped] + [str(engine.halted)] * bool(
-            engine.halted
-        )
+        stopped = [dispatcher.stopped for dispatcher in list(engine.dispatchers.values())]
+        for run in list(self.runs.values()) if engine.options.sends else ():
+            stopped += [queue.stopped for queue in list(run.queues.values())]
+        halted = [str(engine.halted)] if engine.halted and not self.stopped else []
+        return [f"stopped {error}" for error in stopped if error] + halted
+
+    def stop(self, reason: str) -> None:
+        """Send nothing more, and drop what is under way. Any thread or signal handler may ask."""
+        if not self.stopped:
+            self.stopped = reason
+            self.engine.halted = self.engine.halted or SelfrecError(reason)
+            self._loop.call_soon_threadsafe(self._cancel)
 
     async def close(self) -> None:
         """Drop all that is under way. What has arrived is in the store."""
-        self.batches.close()
-        tasks = [*self._tasks, *filter(None, [self._driver])]
-        for task in tasks:
-            task.cancel()
-        for waiter in self._waiters.values():
-            waiter.cancel()
-        if tasks:
+        if tasks := self._cancel():
             await asyncio.wait(tasks, timeout=0.5)
         await self.engine.close()
 
+    def _cancel(self) -> list[asyncio.Task[None]]:
+        self.batches.close()
+        for run in self.runs.values():
+            run.begun = True
+            for queue in run.queues.values():
+                queue.waiting.clear()
+        tasks = [*self._tasks, *filter(None, [self._driver])]
+        for task in tasks:
+            task.cancel()
+        for job in list(self._waiters):
+            self._wake(job)
+        return tasks
+
+    def _begin(self, run: SuiteRun) -> None:
+        if not run.begun:
+            run.begun = True
+            self._enqueue(run, run.selected)
+
+    def _enqueue(self, run: SuiteRun, indexes: Iterable[int]) -> None:
+        for index in indexes:
+            run.queue_of(index).waiting.append(index)
+        for queue in run.queues.values():
+            self._keep_feeding(run, queue)
+
+    def _keep_feeding(self, run: SuiteRun, queue: JudgeQueue) -> None:
+        if not queue.fed and queue.is_ready:
+            queue.fed = True
+            self._spawn(self._feed(run, queue))
+
+    async def _feed(self, run: SuiteRun, queue: JudgeQueue) -> None:
+        """Start cases while there is room, a few at a time so that replies are read meanwhile."""
+        count = 0
+        while queue.is_ready:
+            if (index := queue.waiting.popleft()) in run.open:
+                self._start((run, index), queue)
+                count += 1
+                if count % _STARTS_A_TURN == 0:
+                    await asyncio.sleep(0)
+        queue.fed = False
+
+    def _start(self, job: _Job, queue: JudgeQueue) -> None:
+        if job in self._started:
+            return
+        self._started.add(job)
+        if self._in_wave:
+            self._deferred.append(job)
+        else:
+            queue.under_way += 1
+            self._spawn(self._judge(job, queue))
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        if self._driver is None or self._driver.done():
+            self._driver = asyncio.create_task(self._drive())
+
     async def _drive(self) -> None:
-        jobs = [(run, index) for run in self.runs.values() for index in run.selected]
-        while jobs:
-            await self._pass(jobs)
-            jobs, self._deferred = self._deferred, []
-            if jobs:
-                jobs = await self._wave(jobs)
-        results = (result for run in self.runs.values() for result in run.results.values())
-        if self.engine.refreshing and all(result.judged for result in results):
+        while self._tasks or self._deferred:
+            await (asyncio.wait(self._tasks) if self._tasks else self._wave())
+        whole = not any(run.open or run.withdrawn for run in self.runs.values())
+        if self.engine.refreshing and whole and all(each.judged for each in self.results()):
             self.engine.end_refresh()
 
-    async def _pass(self, jobs: list[_Job]) -> None:
-        queues: dict[Model, list[_Job]] = {}
-        for job in jobs:
-            plan = job[0].plan
-            queues.setdefault(plan.suite.models[plan.cases[job[1]].evaluator], []).append(job)
-        await asyncio.gather(*(self._feed(model, queue) for model, queue in queues.items()))
-        while self._tasks:
-            await asyncio.wait(self._tasks)
-
-    async def _wave(self, jobs: list[_Job]) -> list[_Job]:
-        """Wait for the batches, and return the jobs to try again."""
+    async def _wave(self) -> None:
+        """Wait for the batches, and put the deferred cases back in their queues."""
+        self._in_wave, reason = True, None
         try:
             await self.batches.wave()
         except Exception as error:
             reason = str(error) if isinstance(error, SelfrecError) else repr(error)
+        jobs, self._deferred, self._in_wave = self._deferred, [], False
+        self._started.difference_update(jobs)
+        if reason is not None:
             for run, index in jobs:
                 verdict = Verdict(case=run.plan.cases[index], outcome="error", reason=reason)
                 self._conclude((run, index), verdict)
-            return []
+            return
         for run in self.runs.values():
             run.next_wave()
-        self._started.difference_update(jobs)
-        return jobs
+            self._enqueue(run, [index for owner, index in jobs if owner is run])
+        for job in self._waiters.keys() & jobs:
+            self._start(job, job[0].queue_of(job[1]))
 
-    async def _feed(self, evaluator: Model, queue: list[_Job]) -> None:
-        samples = len({(run, run.plan.cases[index].sample) for run, index in queue})
-        # Enough cases to span as many samples as there are slots, so that writing is parallel too.
-        wanted = self.engine.dispatcher(evaluator).concurrency * max(2, len(queue) // samples)
-        fewest, most = _LOOK_AHEAD
-        room = asyncio.Semaphore(max(fewest, min(most, wanted)))
-        for count, job in enumerate(queue, 1):
-            await room.acquire()
-            if task := self._begin(job):
-                task.add_done_callback(lambda _: room.release())
-            else:
-                room.release()
-            if count % _STARTS_A_TURN == 0:
-                await asyncio.sleep(0)
-
-    def _begin(self, job: _Job) -> asyncio.Task[None] | None:
-        if job in self._started or job[1] in job[0].results:
-            return None
-        self._started.add(job)
-        return self._spawn(self._judge(job))
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    async def _judge(self, job: _Job) -> None:
+    async def _judge(self, job: _Job, queue: JudgeQueue) -> None:
         run, index = job
         try:
-            self._conclude(job, await run.judge(run.plan.cases[index]))
+            verdict = await run.judge(run.plan.cases[index])
+            queue.note_verdict(verdict)
+            self._conclude(job, verdict)
         except Deferred:
             self._deferred.append(job)
         except (MissingKey, BudgetReached) as error:
             self._settle(job, Result(SKIPPED, str(error)))
         except Exception as error:  # A test is waiting, and must not wait for ever.
             self._settle(job, Result("error", f"the verdict could not be recorded: {error}"))
+        queue.under_way -= 1
+        self._keep_feeding(run, queue)
 
     def _conclude(self, job: _Job, verdict: Verdict) -> None:
+        if self.stopped and verdict.outcome == "error":
+            return
         if self.engine.options.dry_run and verdict.outcome != "error":
             self._settle(job, Result(SKIPPED, "dry run"))
         else:
-            self.on_verdict(verdict, job[0].position + job[1])
+            self.on_verdict(*job, verdict)
             self._settle(job, result_of(verdict))
 
     def _settle(self, job: _Job, result: Result) -> None:
-        job[0].results[job[1]] = result
-        self._started.discard(job)
+        run, index = job
+        run.results[index] = result
+        self.total += index not in run.open
         self.done += 1
+        run.open.discard(index)
+        run.withdrawn.discard(index)
+        self._started.discard(job)
+        self._wake(job)
+
+    def _wake(self, job: _Job) -> None:
         waiter = self._waiters.pop(job, None)
         if waiter and not waiter.done():
-            waiter.set_result(result)
+            waiter.set_result(None)

@@ -31,6 +31,7 @@ def test_the_recordings_stay_small():
     assert sum(path.stat().st_size for path in (ROOT / "fixtures").iterdir()) < 10_000_000
 
 
+@pytest.mark.slow
 @pytest.mark.model
 def test_a_recording_is_what_its_real_model_says(project):
     one_judge = ["--selfrec-evaluators=smollm2-135m", "--selfrec-generators=typos-S2"]

@@ -1,0 +1,198 @@
+"""Fetching each test's verdict, whichever process the engine is in."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import Future
+from functools import cached_property
+from typing import Any
+
+import pytest
+
+from pytest_selfrec.core.cases import Verdict
+from pytest_selfrec.plugin import garbage
+from pytest_selfrec.plugin.channel import Answer, ChannelLink, Link, pack_properties
+from pytest_selfrec.plugin.items import (
+    GateItem,
+    SuiteItem,
+    Ticket,
+    VerdictItem,
+    ticket_in,
+    uses_verdict,
+)
+from pytest_selfrec.runner.judging import SKIPPED, Result, as_property
+from pytest_selfrec.runner.plans import Plan
+from pytest_selfrec.runner.service import Selected, verdict_from
+
+_PATIENCE_WITH_WORKERS = 3.0
+
+
+class Verdicts:
+    """The tests' side of a run. It tells the engine which cases are wanted, and waits for them."""
+
+    def __init__(self, config: pytest.Config, plans: Iterable[Plan | None]) -> None:
+        self._config = config
+        self._plans = plans
+        self._is_worker = hasattr(config, "workerinput")
+        self._only_setup = config.option.setuponly or config.option.setupplan
+        self._prepared = False
+        self._ready: dict[str, dict[int, Any]] = {}
+        self._last: pytest.Item | None = None
+        """The latest test to ask for its result, or to end without asking."""
+        self._skipped_gates: set[GateItem] = set()
+
+    @cached_property
+    def _link(self) -> Link:
+        if self._is_worker:
+            return ChannelLink(self._config.workerinput["selfrec"], self._config)  # type: ignore[attr-defined]
+        from pytest_selfrec.plugin.host import host_of
+
+        return host_of(self._config)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Have pytest-timeout time only the body of a user's test, and not its verdict's wait."""
+        for item in session.items if self._config.pluginmanager.has_plugin("timeout") else ():
+            if not isinstance(item, SuiteItem) and ticket_in(item):
+                own = item.get_closest_marker("timeout") or pytest.mark.timeout(None).mark
+                keys = {"func_only": True, **own.kwargs}
+                item.add_marker(pytest.mark.timeout(*own.args, **keys), append=False)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> None:
+        """Check the run before its first test: by then every worker has collected the same."""
+        if not self._prepared:
+            self._prepared = True
+            garbage.spare_collected(self._config, len(item.session.items))
+            if not self._only_setup and (selections := self._selections(item.session.items)):
+                kind, value = self._link.prepare(selections).result()
+                if kind == "failed":
+                    raise pytest.UsageError(value)
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item) -> bool | None:
+        """Set no pytest-timeout timer on our tests, any one of which may wait for a whole sweep."""
+        return True if isinstance(item, SuiteItem) else None
+
+    def pytest_keyboard_interrupt(self) -> None:
+        if self._is_worker:
+            garbage.spare_all(self._config)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_to_serializable(self) -> Generator[None, Any, Any]:
+        data = yield
+        # Only a worker that has had a result knows that the controller is there to unpack.
+        if data and self._ready and self._is_worker:
+            pack_properties(data)
+        return data
+
+    def call(self, method: str, *args: Any) -> Future[Answer]:
+        return self._link.call(method, *args)
+
+    def note_ended(self, item: pytest.Item) -> None:
+        """Withdraw the case of a test that ended without asking for it."""
+        if item is not self._last and not self._only_setup:
+            self._last = item
+            if (ticket := ticket_in(item)) and uses_verdict(item) and _will_run(item):
+                self.call("withdraw", ticket.plan.name, ticket.number)
+
+    def result_of_item(self, item: VerdictItem) -> Result:
+        return self._result(item, item.ticket)
+
+    def result_of_gate(self, item: GateItem) -> Result:
+        if item in self._skipped_gates:
+            return Result(SKIPPED, "all its tests were skipped")
+        patience = _PATIENCE_WITH_WORKERS if self._is_worker else 0
+        entry = self._wait("gate", item.plan.name, item.number, patience)
+        gate = item.plan.suite.gates[item.number]
+        cells = {"suite": item.plan.name, "metric": gate.metric, "min": gate.min, "max": gate.max}
+        cells |= {"bound": gate.bound, "gate": entry["message"]}
+        item.user_properties += [as_property(*cell) for cell in cells.items()]
+        return Result("recorded" if entry["passed"] else "error", entry["message"])
+
+    def verdict(self, ticket: Ticket) -> Verdict:
+        return verdict_from(ticket.case, self._wait("verdict", ticket.plan.name, ticket.number))
+
+    def verdict_for(self, item: pytest.Item, ticket: Ticket) -> Verdict:
+        self._skip_if_only_setup()
+        result = self._result(item, ticket)
+        if not result.judged:
+            as_outcome(("skipped" if result.status == SKIPPED else "failed", result.message))
+        return self.verdict(ticket)
+
+    def generations(self, ticket: Ticket) -> dict[str, str]:
+        self._skip_if_only_setup()
+        return dict(self._wait("generations", ticket.plan.name, ticket.number))
+
+    def _result(self, item: pytest.Item, ticket: Ticket) -> Result:
+        """Wait for the case's result, and give the test its properties."""
+        suite, again, self._last = ticket.plan.name, item is self._last, item
+        if again or ticket.number not in self._ready.get(suite, ()):
+            method = "results_anew" if again else "results"
+            self._ready[suite] = dict(self._wait(method, suite, ticket.number))
+        status, message, findings = self._ready[suite][ticket.number]
+        result = Result(status, message, tuple([as_property(*pair) for pair in findings]))
+        properties = [as_property(*cell) for cell in ticket.case.cells().items()]
+        properties += result.properties
+        if again:
+            names = dict(properties)
+            item.user_properties[:] = [it for it in item.user_properties if it[0] not in names]
+        item.user_properties += properties
+        return result
+
+    def _wait(self, method: str, *args: Any) -> Any:
+        return as_outcome(self.call(method, *args).result())
+
+    def _skip_if_only_setup(self) -> None:
+        if self._only_setup:
+            pytest.skip("no model is asked when tests are only set up")
+
+    def _selections(self, items: Sequence[pytest.Item]) -> dict[Plan, Selected]:
+        """The cases and gates of the tests that are to run, as far as their marks tell."""
+        option = self._config.option
+        everyone = filter(None, self._plans) if option.selfrec_shard else ()
+        cases: dict[Plan, list[int]] = {plan: [] for plan in everyone}
+        skipped: dict[Plan, set[int]] = {}
+        gates: dict[Plan, list[int]] = {}
+        for item in items:
+            if isinstance(item, GateItem) and _will_run(item):
+                selected = cases.setdefault(item.plan, [])
+                covered = item.plan.covered[item.number]
+                if covered.isdisjoint(selected):
+                    if not covered.isdisjoint(skipped.get(item.plan, ())):
+                        self._skipped_gates.add(item)
+                        continue
+                    # A gate that is run on its own, by its id or by --lf, brings its cases.
+                    selected += () if option.keyword else covered
+                gates.setdefault(item.plan, []).append(item.number)
+            elif ticket := ticket_in(item):
+                selected = cases.setdefault(ticket.plan, [])
+                if uses_verdict(item) and _will_run(item):
+                    selected.append(ticket.number)
+                elif uses_verdict(item):
+                    skipped.setdefault(ticket.plan, set()).add(ticket.number)
+        return {plan: Selected(each, gates.get(plan, ())) for plan, each in cases.items()}
+
+
+def as_outcome(answer: Answer) -> Any:
+    """An answer's value, or the pytest outcome that stands for its lack."""
+    kind, value = answer
+    if kind == "skipped":
+        pytest.skip(value)
+    if kind == "failed":
+        pytest.fail(value, pytrace=False)
+    if kind == "stopped":
+        pytest.exit("the run was stopped")
+    return value
+
+
+def _will_run(item: pytest.Item) -> bool:
+    """Whether no mark keeps the test from running. A condition in a string is left to pytest."""
+    for mark in item.iter_markers():
+        if mark.name in ("skip", "skipif") or (
+            mark.name == "xfail" and not mark.kwargs.get("run", True)
+        ):
+            given = [mark.kwargs["condition"]] if "condition" in mark.kwargs else mark.args
+            conditions = () if mark.name == "skip" else given
+            if not conditions or any(it and not isinstance(it, str) for it in conditions):
+                return False
+    return True

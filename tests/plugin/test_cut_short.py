@@ -1,0 +1,124 @@
+"""A run that ends early says so, passes no gate, and leaves nothing misleading behind."""
+
+import asyncio
+import os
+import signal
+import tempfile
+import threading
+
+import pytest
+
+from pytest_selfrec.cli import main
+from tests.support.project import Run, knowing, sample_of
+from tests.support.server import Fault
+
+GATE = {"metric": "accuracy", "min": 0.9}
+PRICED = {"price": {"input": 1000, "output": 0}, "concurrency": 1}
+ONE_AT_ONCE = {"a": {"concurrency": 1}, "b": {"concurrency": 1}}
+
+
+@pytest.fixture
+def out(project, monkeypatch):
+    """The report folder, which holds an earlier run's green report."""
+    monkeypatch.setattr(tempfile, "tempdir", str(project.path))
+    folder = project.path / "out"
+    folder.mkdir()
+    for name in ("report.html", "summary.md"):
+        (folder / name).write_text("Passed: the older run")
+    project.judge = knowing
+    return folder
+
+
+def assert_cut_short(out, planned, reason):
+    run = Run(0, "", out, {})
+    cut = run.manifest["incomplete"]
+    held = sum(row["outcome"] != "error" for row in run.verdicts)
+    assert (cut["held"], cut["planned"]) == (held, planned)
+    assert held < planned
+    assert reason in cut["reason"]
+    assert [gate["passed"] for gate in run.manifest["gates"]] == [None]
+    for name in ("report.html", "summary.md"):
+        text = (out / name).read_text()
+        assert f"{held} of the {planned} planned verdicts" in text
+        assert "undecided" in text.lower()
+        assert "Passed" not in text
+    assert not list(out.parent.glob("selfrec-*"))
+
+
+@pytest.mark.parametrize("budget", [0, 1.5])
+def test_the_budget(project, out, budget):
+    project.suite(samples=10, models={"a": PRICED, "b": PRICED}, gates=[GATE])
+    run = project.run(f"--selfrec-report={out}", f"--selfrec-budget={budget}")
+    assert run.status == 1
+    assert "UNDECIDED" in run.output
+    assert_cut_short(out, 40, "budget")
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_a_failure_under_x(project, out, workers):
+    async def judge(call):
+        await asyncio.sleep(0 if sample_of(call) in ("1", "2") else 120)
+        return Fault("bad_request") if sample_of(call) == "2" else knowing(call)
+
+    project.judge = judge
+    project.suite(samples=10, gates=[GATE])
+    assert project.run(f"--selfrec-report={out}", "-x", "-n", workers).status != 0
+    assert_cut_short(out, 40, "-x")
+
+
+def test_a_missing_key_leaves_no_older_report(project, out):
+    keyed = {"api_key_env": "UNSET_API_KEY", **PRICED}
+    project.suite(models={"a": keyed, "b": keyed}, gates=[GATE])
+    assert project.run(f"--selfrec-report={out}").status == 1
+    assert_cut_short(out, 8, "UNSET_API_KEY")
+
+
+@pytest.mark.parametrize(
+    ("number", "workers", "reason"),
+    [(signal.SIGINT, "0", "Ctrl-C"), (signal.SIGTERM, "2", "SIGTERM")],
+    ids=["ctrl-c", "sigterm-with-workers"],
+)
+def test_a_signal_stops_the_sending_at_once(project, out, number, workers, reason):
+    project.suite(samples=100, models=ONE_AT_ONCE, gates=[GATE])
+    # A hook as slow as a long traceback is to format.
+    (project.path / "conftest.py").write_text(
+        "import pytest, time\n@pytest.hookimpl(wrapper=True)\n"
+        "def pytest_keyboard_interrupt():\n    time.sleep(1)\n    return (yield)\n"
+    )
+    reached, signalled = threading.Event(), threading.Event()
+
+    async def judge(call):
+        if len(project.judged) >= 20:
+            reached.set()
+            await asyncio.to_thread(signalled.wait, 120)
+            await asyncio.sleep(0.5)
+        return knowing(call)
+
+    project.judge = judge
+    with project.start(f"--selfrec-report={out}", "-n", workers) as process:
+        assert reached.wait(120), process.kill()
+        os.killpg(process.pid, number)
+        signalled.set()
+        output = process.communicate(timeout=120)[0]
+    assert process.returncode == pytest.ExitCode.INTERRUPTED, output
+    assert len(project.judged) <= 21, "each model had one request in flight"
+    assert_cut_short(out, 400, reason)
+
+
+def test_a_report_that_cannot_be_built_leaves_no_older_one(project, out, monkeypatch):
+    def interrupted(*args):
+        raise KeyboardInterrupt
+
+    project.suite()
+    monkeypatch.setattr("pytest_selfrec.runner.recorder.build_report", interrupted)
+    assert project.run(f"--selfrec-report={out}").status == pytest.ExitCode.INTERRUPTED
+    assert not any("Passed" in path.read_text() for path in out.iterdir())
+
+
+def test_a_shard_cut_short_leaves_the_merged_gates_undecided(project, out):
+    project.suite(samples=10, models={"a": PRICED, "b": PRICED}, gates=[GATE])
+    whole = project.run("--selfrec-shard=1/2", "--selfrec-budget=unlimited")
+    short = project.run("--selfrec-shard=2/2", "--selfrec-budget=1")
+    assert whole.manifest["incomplete"] is None
+    assert main(["merge", str(whole.report), str(short.report), "--out", str(out)]) == 1
+    assert_cut_short(out, 40, "budget")
