@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.core.files import check_file, read_text
+from pytest_selfrec.core.files import check_file, text_file
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.importers import sheets  # By module, as it imports this package.
 from pytest_selfrec.importers.logs import (
@@ -72,7 +72,7 @@ def _sorted(
     """The logs, the sheets of ``selfrec labels``, and the tables."""
     logs, labelled, plain, others = [], [], [], []
     for path, named in files:
-        if is_log(path) and (log := _read_log(path, naming)):
+        if is_log(path) and (log := _read_log(path, naming, notes)):
             logs.append(log)
         elif not is_log(path) and sheets.is_sheet(path):
             labelled.append(path)
@@ -119,23 +119,26 @@ def _search(top: Path, notes: list[str]) -> Iterator[Path]:
             yield from (path for path in wanted if _suffix(path) in _LOGS + _TABLES)
 
 
-def _read_log(path: Path, naming: Naming) -> Log | None:
+def _read_log(path: Path, naming: Naming, notes: list[str]) -> Log | None:
     """The log, or ``None`` if the file is in no format that we know."""
     if _suffix(path) == ".eval":
         inspect_ai.read_archive(log := Log(path, "Inspect AI", naming))
         return log
-    records = _records(path)
+    file = text_file(path)
+    with file.open() as stream:
+        records = _records(stream.read(), path)
     for record in records.values():
         for tool, module in _FORMATS.items():
             if isinstance(record, dict) and module.recognises(record):
                 module.read(records, log := Log(path, tool, naming))
+                notes += file.notes
                 return log
     return None
 
 
-def _records(path: Path) -> dict[str, Any]:
+def _records(text: str, path: Path) -> dict[str, Any]:
     """The records of a JSON array or of JSON lines, or the one object, each under its place."""
-    text, decoder = read_text(path), json.JSONDecoder()
+    decoder = json.JSONDecoder()
     values, end, line = {}, 0, 1
     try:
         while (start := _next_value(text, end)) < len(text):

@@ -122,6 +122,7 @@ def _with_details(checked: dict[int, Judgment], path: Path, notes: list[str]) ->
             yield it
     again = f", and left out {plural(copies, 'row')} that another repeats" if copies else ""
     notes.append(f"Read {path}: {plural(len(checked), 'verdict')}{again}.")
+    notes += table.notes
 
 
 class _Prompts:
