@@ -111,6 +111,14 @@ def test_labels_join_the_log_that_they_are_about(tmp_path):
     assert "Left out 1 label on other texts" in "".join(found.notes)
 
 
+def test_ids_and_names_as_a_spreadsheet_or_a_typist_leaves_them(tmp_path):
+    log = logs.save(tmp_path / "log.json", logs.inspect_log(logs.inspect_sample(id=12.0)))
+    (tmp_path / "labels.csv").write_text("sample,evaluator,sources,score\n12.0,Human,Lab/A,pass\n")
+    label, verdict = read_judgments([log, tmp_path]).judgments
+    assert (label.sample, verdict.sample, label.role, label.score) == ("12", "12", "truth", 1)
+    assert label.sources == verdict.sources
+
+
 def test_the_suggested_panel_is_in_service_and_priced():
     models = [registry_models()[name] for name in PANEL]
     assert all(price_of(model) and not model.retired for model in models)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import AliasChoices, Field
 
 from pytest_selfrec.core.requests import Message
-from pytest_selfrec.importers.logs.judgments import Fields, Judgment, Log
+from pytest_selfrec.importers.logs.judgments import Fields, Id, Judgment, Log
 
 _STRONG = 3.0
 _LABEL = re.compile(r"(A|B)(>>?|<<?|=)(?!\1)[AB]")
@@ -38,7 +38,7 @@ class Game(Fields):
 
 
 class Record(Fields):
-    uid: str = Field(validation_alias=AliasChoices("uid", "question_id"))
+    uid: Id = Field(validation_alias=AliasChoices("uid", "question_id"))
     judge: str
     model: str
     baseline: str | None = None

@@ -19,7 +19,7 @@ class Metric(Fields):
     name: str
     judge: str | None = Field(None, alias="evaluationModel")
     score: float | None = Field(None, ge=0, le=1)
-    threshold: float | None = None
+    threshold: float | None = Field(None, ge=0, le=1)
     success: bool | None = None
     reason: str | None = None
     error: str | None = None

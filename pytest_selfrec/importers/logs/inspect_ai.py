@@ -16,7 +16,7 @@ from pytest_selfrec.importers.framework.inspect_logs import (
     reading,
     text_of,
 )
-from pytest_selfrec.importers.logs.judgments import PASS_OR_FAIL, Fields, Judgment, Log, as_text
+from pytest_selfrec.importers.logs.judgments import PASS_OR_FAIL, Fields, Id, Judgment, Log, as_text
 
 _GRADED = "model_graded_"
 _VALUES = {"C": 1.0, "P": 0.5, "I": 0.0}
@@ -52,7 +52,7 @@ class Score(Fields):
 
 
 class Sample(Fields):
-    id: str
+    id: Id
     epoch: int = 1
     input: str | list[dict[str, Any]]
     target: str | list[str] = ""

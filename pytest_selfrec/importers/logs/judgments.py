@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.requests import Message
@@ -103,6 +103,8 @@ class Fields(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, frozen=True)
 
 
+Id = Annotated[str, BeforeValidator(lambda id: f"{id:.15g}" if isinstance(id, float) else id)]
+"""A sample's id. A program may have written 12 as 12.0."""
 F = TypeVar("F", bound=Fields)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pytest_selfrec.core.requests import Message
-from pytest_selfrec.importers.logs.judgments import Fields, Judgment, Log
+from pytest_selfrec.importers.logs.judgments import Fields, Id, Judgment, Log
 
 _FAILED_REQUEST = "$ERROR$"
 _QUESTION = re.compile(r"\[(?:User )?Question\]\n(.*?)\n\n\[The Start of ", re.DOTALL)
@@ -25,7 +25,7 @@ Winner = Literal["model_1", "model_2", "tie", "error"]
 
 
 class Record(Fields):
-    question_id: str
+    question_id: Id
     turn: int = 1
     judge: list[str] = Field(min_length=1)
     """The model, then the template."""

@@ -86,8 +86,9 @@ def _spellings(
         for name in names_of(it):
             places[name].add((it.origin, it.dataset, it.sample))
     alike = defaultdict(list)
-    for name in filter(identify, places):
-        alike[_identity(name)._replace(version="")].append(name)
+    for name in places:
+        key = _identity(name)._replace(version="") if identify(name) else name.casefold()
+        alike[key].append(name)
     spelt = {name: name for name in places}
     for names in (names for names in alike.values() if len(names) > 1):
         versions = {_identity(name).version for name in names} - {""}

@@ -125,8 +125,7 @@ def _read_log(path: Path, naming: Naming, notes: list[str]) -> Log | None:
         inspect_ai.read_archive(log := Log(path, "Inspect AI", naming))
         return log
     file = text_file(path)
-    with file.open() as stream:
-        records = _records(stream.read(), path)
+    records = _records(file.read(), path)
     for record in records.values():
         for tool, module in _FORMATS.items():
             if isinstance(record, dict) and module.recognises(record):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cache, lru_cache
@@ -31,6 +32,7 @@ _COLUMNS = (
     *("own", "family", "families", "role"),
 )
 _DETAILS = ("reply", "prompt_id")
+_WHOLE = re.compile(r"\d{1,15}(\.0+)?|\d(\.\d+)?E\+0\d")
 _DERIVED = ("study", "format", "order", "target", "generator", "conditions", "variant", "")
 
 
@@ -96,9 +98,16 @@ def _judgments(rows: pd.DataFrame, path: Path) -> Iterator[Judgment]:
         "weight": float,
         "repeat": int,
     }
+    if all(map(_WHOLE.fullmatch, rows["sample"].unique())):
+        readers["sample"] = _as_typed
     columns = [map(cache(readers.get(name, str)), rows[name].tolist()) for name in _COLUMNS]
     for cells in zip(*columns, strict=True):
         yield Judgment(origin=str(path), **dict(zip(_COLUMNS, cells, strict=True)))
+
+
+def _as_typed(sample: str) -> str:
+    """A numbered sample, which a spreadsheet or a data frame may have written as ``12.0``."""
+    return sample if sample.isascii() and sample.isdigit() else f"{float(sample):.15g}"
 
 
 def _with_details(checked: dict[int, Judgment], path: Path, notes: list[str]) -> Iterator[Judgment]:
