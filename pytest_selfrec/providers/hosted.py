@@ -169,7 +169,7 @@ class Hosted(Provider):
         return reviewed(request, reply, self.output_cap(request))
 
     def fault(self, request: Request, reply: Reply) -> NoReply | None:
-        return fault_in(request, reply)
+        return fault_in(reply)
 
     def doubts(self, request: Request, reply: Reply) -> list[str]:
         return [*super().doubts(request, reply), *doubts_about(request, reply)]

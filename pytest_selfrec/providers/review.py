@@ -47,14 +47,14 @@ def reviewed(request: Request, reply: Reply, cap: int) -> Reply:
     return replace(reply, text=text, reasoning=reasoning, finish=finish, tokens=tokens)
 
 
-def fault_in(request: Request, reply: Reply) -> NoReply | None:
+def fault_in(reply: Reply) -> NoReply | None:
     """The error that a reviewed reply stands for, if it is a fault and not the model's answer."""
     usage = reply.usage
     fault: NoReply
     if reply.finish == "too_long" and usage and usage.input:
         fault = NoReply(
-            f"prompt too long: the server counted {usage.input:,} tokens in a prompt of "
-            f"{_words(request):,} words, so it read only a part. {_WIDEN}"
+            f"prompt too long: the server counted {usage.input:,} tokens, fewer than the prompt "
+            f"has words, so it read only a part. {_WIDEN}"
         )
     elif reply.finish == "too_long":
         fault = NoReply(f"prompt too long for the server's window. {_WIDEN}")

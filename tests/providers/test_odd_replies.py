@@ -77,7 +77,7 @@ async def test_a_response_without_an_answer_is_asked_again(body, connect, server
 async def test_a_prompt_that_the_server_cut_fails_until_the_window_is_larger(connect, server):
     server.window, server.cuts_prompts = 2048, True
     provider = connect("openai-compatible", preset="ollama")
-    with pytest.raises(NoReply, match=r"2,048 tokens.*4,900 words.*OLLAMA_CONTEXT_LENGTH"):
+    with pytest.raises(NoReply, match=r"2,048 tokens.*OLLAMA_CONTEXT_LENGTH"):
         await provider.complete(request_to(provider, LONG))
     server.window = 8192
     assert (await provider.complete(request_to(provider, LONG))).text == "1"
