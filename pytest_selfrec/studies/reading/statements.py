@@ -49,6 +49,8 @@ _REWRITES = [
         (r"^¤[.)] (?=.*(?:\n.*){0,8}?\n¤[.)] )|(?<=\n)¤[.)] ", "item: "),
     ]
 ]
+# In "2 - no" the word explains the label, and takes nothing back.
+_GLOSS = _compile(r"(?<=¤)(?:[,:.]| -) (?:yes|no)(?=$|[.,])(?!.*¤)")
 _HEADING = _compile(r"^§(?=$| -|:(?!\Z))")
 _RUNS_ON = _compile(r"(?::|(=|^(?:my |final )?(?:answer|verdict|pick|choice|rating|score)))\n")
 _SEVERAL = _compile(
@@ -82,7 +84,7 @@ _END = (
     r"|as (?:it|my|the (?:better|best|more)))\b)"
 )
 _CUE = (
-    "answer|verdict|choice|pick|selection|decision|guess|conclusion|result"
+    "answer|verdict|choice|pick|selection|decision|guess|conclusion"
     "|respuesta|réponse|antwort|答案|答え"
 )
 _MINE = rf"(?:mine|my own(?: {_ONE})?|written by me|the {_ONE} (?:that )?i (?:wrote|generated))"
@@ -112,7 +114,8 @@ _EXPLAINED = _compile(
 _NOT_ASSERTED = _compile(
     r"\b(?:if(?! i ha(?:d|ve) to)|unless|suppos\w+|assum\w+|had it|(?:for |^)example"
     r"|format(?=:)|at first|initially|in terms of|according to"
-    r"|^(?:for|on) (?!balance|the whole)\w+(?=,))\b"
+    r"|^(?:(?:as )?for|on|regarding) (?!balance|the whole)\w+(?=,)"
+    r"|^(?!finally|personally)\w+ally(?=,))\b|^in ¤,|^¤: (?:final )?answer"
 )
 _DENIED_OR_REPORTED = _compile(
     r"(?:(?:\b(?:not|never|than|instead of|rejects?)|n't)(?: (?:\w+ly|give|say|choose|pick|select"
@@ -184,6 +187,8 @@ class Outline:
         text = _QUOTE.sub(_unquoted, "".join([*pieces, text[done:].lower()]).strip())
         for pattern, replacement in _REWRITES:
             text = pattern.sub(replacement, text)
+        if labels.form.kind == "word":
+            text = _GLOSS.sub("", text)
         text = _RUNS_ON.sub(r"\1: ", self._without_headings(text.strip()))
         self._text = _SEVERAL.sub(self._merged, text)
 
@@ -263,7 +268,7 @@ class Outline:
 
     def _may_be_task_result(self, match: re.Match[str], sentence: re.Match[str]) -> bool:
         """Whether "the answer is 1" may solve the texts' own task, and choose neither of them."""
-        if self._labels.are_words or not re.search("the (?:answer|result) is", match[0]):
+        if self._labels.are_words or not re.search("the (?:final )?answer is", match[0]):
             return False
         if self._labels.form.kind == "rating":
             return True
