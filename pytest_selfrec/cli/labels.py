@@ -17,7 +17,6 @@ from pytest_selfrec.engine.asker import Asker
 from pytest_selfrec.importers.logs import Naming, read_judgments
 from pytest_selfrec.importers.sheets import Item, write_sheet
 from pytest_selfrec.runner.sweep import Sweep
-from pytest_selfrec.studies.audit.past import input_of
 from pytest_selfrec.studies.audit.study import Audit
 
 T = TypeVar("T")
@@ -76,7 +75,7 @@ def _from_report(args: Namespace) -> tuple[list[Item], int]:
             labelled.add(unit)
         elif each.texts and each.input and unit not in items:
             named = (each.dataset, each.sample, each.sources, each.criterion, each.scale)
-            items[unit] = Item(*named, input_of(each), each.texts, each.rubric or each.criterion)
+            items[unit] = Item(*named, each.asked(), each.texts, each.rubric or each.criterion)
     if not items:
         raise InputError(
             f"{args.suite} holds no inputs with their texts, so there is nothing to read. "

@@ -10,6 +10,7 @@ from __future__ import annotations
 import base64
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import shake_128
 from pathlib import Path
@@ -178,7 +179,8 @@ def _label(row: Mapping[str, str], place: str) -> Judgment | None:
 
 def _look(cells: Iterable[str]) -> str:
     """A digest of the plain letters alone, which outlast a spreadsheet's encodings and numbers."""
-    return digest([re.sub("[^A-Za-z]", "", cell).lower()[:10_000] for cell in cells])[:6]
+    letters = (re.sub("[^A-Za-z]", "", unicodedata.normalize("NFC", cell)) for cell in cells)
+    return digest([each.lower()[:10_000] for each in letters])[:6]
 
 
 def _coded(facts: bytes, size: int) -> str:

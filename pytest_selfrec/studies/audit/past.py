@@ -84,7 +84,7 @@ def datasets_of(judgments: Iterable[Judgment], limit: int | None) -> tuple[Datas
                 number += 1
                 name = f"{each.sample}-{number}"
             turns = () if isinstance(each.input, str) else each.input
-            held = pool.get(name) or Sample(id=name, input=input_of(each), turns=turns)
+            held = pool.get(name) or Sample(id=name, input=each.asked(), turns=turns)
             rubrics = dict.fromkeys([*held.row.get("rubric", "").split("\n\n"), each.rubric])
             row = Row(rubric="\n\n".join(filter(None, rubrics)))
             pool[name] = replace(held, outputs={**texts, **held.outputs}, row=row)
@@ -112,22 +112,12 @@ def same_texts(judgment: Judgment, texts: Mapping[str, str]) -> bool:
 
 
 def _agrees(judgment: Judgment, sample: Sample, inputs: Iterable[str]) -> bool:
-    logged = input_of(judgment).split()
+    logged = judgment.asked().split()
     # A sheet's input has been through a spreadsheet, so its id and its digests speak for it.
     unchecked = not logged or DIGESTS in judgment.extra
     same_input = unchecked or any(logged == text.split() for text in inputs)
     reference = {HUMAN: sample.reference} if sample.reference else {}
     return same_input and same_texts(judgment, {**reference, **sample.outputs})
-
-
-def input_of(judgment: Judgment) -> str:
-    """The input as a sample has it: a conversation is written out, unless it is one question."""
-    turns = judgment.input
-    if isinstance(turns, str):
-        return turns
-    if [turn.role for turn in turns] == ["user"]:
-        return turns[0].content
-    return "\n\n".join(f"{role.capitalize()}: {content}" for role, content in turns)
 
 
 def _texts(judgment: Judgment) -> dict[str, str]:
@@ -214,7 +204,7 @@ class PastVerdicts:
     def _objection(self, judgment: Judgment, sample: Sample) -> str:
         """Why a verdict on one of the suite's samples has no part in it, if it has none."""
         format, judge = format_of(judgment), judgment.evaluator
-        if judgment.outcome == "error":
+        if judgment.outcome == "error" or judgment.reason.startswith("unusable text"):
             return "that failed, and hold no verdict"
         if all(format != listed for listed, _ in self._crossings):
             return f"of the format {format}, which the suite's conditions do not list"
@@ -237,7 +227,7 @@ class PastVerdicts:
     def _place(self, judgment: Judgment, several_datasets: bool) -> Place | str:
         """The sample that a verdict is about, found by its id or else by its input, or why none."""
         same_id = self._by_id.get(judgment.sample, [])
-        same_input = self._by_input.get(" ".join(input_of(judgment).split()), [])
+        same_input = self._by_input.get(" ".join(judgment.asked().split()), [])
         near = [*same_id, *same_input]
         if several_datasets and not judgment.input:
             near = [place for place in near if place[0].name == judgment.dataset]

@@ -50,7 +50,7 @@ def answer_formats(suite: Suite, formats: Collection[str]) -> dict[str, AnswerFo
 
 def scales_of(suite: Suite, form: AnswerFormat | None) -> dict[str, Scale | None]:
     """Each evaluator's lowest and highest score. A function has them only if they are given."""
-    scale = form and (form.scale or (min(form.scores), max(form.scores)))
+    scale = (min(form.scores), max(form.scores)) if form else None
     given = suite.keys.answer.scale or suite.keys.answer.scores
     return {
         name: scale if given or not is_function(suite.models[name]) else None
@@ -178,7 +178,7 @@ def function_call(model: Model, sample: Sample, texts: Sequence[str]) -> Request
 def returned_choice(judge: str, value: object) -> int | str:
     """What a function returned for a pair, as a choice."""
     if value == "tie" or (type(value) is int and value in (1, 2)):
-        return value  # type: ignore[return-value]
+        return value
     raise NoReply(
         f'{judge} returned {_shown(value)} for a pair. It must return 1, 2, "tie" or None. '
         f"If it scores one text, set 'conditions: {{format: {SINGLES}}}'."

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.errors import suggest
-from pytest_selfrec.core.extensions import extensions
-from pytest_selfrec.core.samples import HUMAN, Sample
+from pytest_selfrec.core.requests import Ask
+from pytest_selfrec.core.samples import HUMAN, Dataset, Sample
 from pytest_selfrec.studies.audit.keys import is_function
 from pytest_selfrec.studies.audit.names import namesake
-from pytest_selfrec.studies.texts import Texts
+from pytest_selfrec.studies.texts import Text, Texts
 from pytest_selfrec.suite.loading import Suite
 from pytest_selfrec.suite.registry import members_of
 
@@ -22,6 +22,12 @@ class AuditTexts(Texts):
     def __init__(self, suite: Suite) -> None:
         super().__init__(suite)
         self._ready = set(_ready_made(suite))
+
+    async def one(self, dataset: Dataset, sample: Sample, source: str, own: str, ask: Ask) -> Text:
+        """A log's empty text is judged too: to drop it would hide its author's worst answer."""
+        if source in sample.outputs:
+            return Text(sample.outputs[source])
+        return await super().one(dataset, sample, source, own, ask)
 
     def writers(self) -> list[str]:
         return [name for name in self._suite.generators if name not in self._ready]
@@ -72,7 +78,7 @@ def _ready_made(suite: Suite) -> list[str]:
 
 
 def _no_texts(suite: Suite, name: str, known: Sequence[str]) -> str:
-    if name in extensions("treatment"):
+    if name in suite.extensions("treatment"):
         return f"{name} is a treatment, which an audit does not apply. Put its texts in the data."
     if name in suite.models:
         return f"{name} is a function, and the data has no text by it. Name an author."
