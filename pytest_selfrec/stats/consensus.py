@@ -23,6 +23,7 @@ class Consensus:
     """NaN where there is no such judge."""
     sharpness: Floats
     """For each judge, how far its verdicts move when the panel's move by 1."""
+    sharpness_variance: Floats
     unshared: Floats
     """The sampling variance of ``value`` as a multiple of the judge's own, where the others saw
     different samples. It is 0 where they saw the same, as the differences then show it."""
@@ -71,7 +72,7 @@ class Items:
         for _ in range(_ROUNDS):
             calibrated = y - leniency[rows.judge] * rows.offset
             view = self._view(calibrated, sharpness)
-            level, slope = self._lines(y, view)
+            level, slope, variance = self._lines(y, view)
             drift = level - leniency
             drift -= slope * drift.mean() / slope.mean()
             moved = max(np.abs(drift).max(), np.abs(slope - sharpness).max() / 10)
@@ -82,12 +83,13 @@ class Items:
         return Consensus(
             value=np.where(self.shared, view, np.nan),
             sharpness=sharpness,
+            sharpness_variance=variance,
             unshared=(not self.by_text) * own / np.where(self.shared, self.votes, np.inf),
             calibrated=calibrated,
         )
 
-    def _lines(self, y: Floats, view: Floats) -> tuple[Floats, Floats]:
-        """Each judge's line on the others' view, over strangers' texts.
+    def _lines(self, y: Floats, view: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each judge's level and slope on the others' view of strangers, and the slope's variance.
 
         Noise in the view flattens every slope, so a slope counts relative to those of the judges
         that saw the same texts. It is drawn towards 1 as far as it is uncertain.
@@ -108,4 +110,4 @@ class Items:
         slope = np.clip(1 + (xy / xx / pooled - 1) / (1 + 4 * variance), *_SHARPNESS)
         company = total(group_means(self.item, slope[judge], self.vote))
         slope *= (total(np.ones(len(y))) + TINY) / (company + TINY)
-        return mean_y - slope * mean_x, slope
+        return mean_y - slope * mean_x, slope, variance / (1 + 4 * variance) ** 2

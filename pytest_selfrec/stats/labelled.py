@@ -109,7 +109,7 @@ def corrected(
 
     The labels' mean is moved by how far the labelled part's predictions are from all of them,
     times a fitted slope, so that a useless judge costs almost nothing. The labels' share of the
-    variance is from a jackknife, with a quarter of a made-up sample at each end of the scale.
+    variance is from a jackknife, with one made-up label that is a step of the scale out.
     """
     has = ~np.isnan(label)
     centred = predicted - np.average(predicted, weights=weight)
@@ -125,13 +125,14 @@ def corrected(
     of_judge = float(influence @ influence)
     influence[at] += (without.mean() - without) * math.sqrt((count - 1) / count)
     of_labels = max(float(influence @ influence) - of_judge, 0)
+    step = np.diff(np.unique(label[has].round(9))).min(initial=1)
     return Corrected(
         value=float(value),
         influence=influence,
         labels=int(has.sum()),
         labelled=count,
         judged=len(np.unique(sample)),
-        of_labels=of_labels + 0.5 * (0.5 / count) ** 2,
+        of_labels=of_labels + (step / has.sum()) ** 2,
         of_judge=of_judge,
     )
 

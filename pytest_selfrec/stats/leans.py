@@ -85,15 +85,20 @@ class Tested:
 class _Judge:
     """One judge's differences from the panel, reduced to the sums that every lean needs."""
 
-    def __init__(self, number: int, rows: Judgments, view: Consensus, at: Ints) -> None:
+    def __init__(
+        self, number: int, rows: Judgments, view: Consensus, at: Ints, stretch: Floats
+    ) -> None:
         self.number, self.samples = number, rows.seen()
         sharpness, others = view.sharpness[number], view.value[at]
         gap = view.calibrated[at] - sharpness * others
         length = np.nan_to_num(rows.length - (0 if rows.paired else _typical(rows.length)))
-        design = Design(rows, rows.offset, rows.cell_means(others), rows.cell_means(length))
+        authors = Design(rows, rows.offset)
+        levels = [column - authors.least_squares(column)[1] for column in (others, length)]
+        design = Design(rows, rows.offset, *levels)
+        self.sharpness_variance = view.sharpness_variance[number]
         self.doubts = np.array([_FREE, (_DOUBT * max(sharpness, 1)) ** 2, 0])
         self.gram, self.total = design.gram(rows.weight), design.total(rows.weight * gap)
-        residual = Design(rows, rows.offset).least_squares(gap)[1]
+        residual = authors.least_squares(gap)[1] * stretch[at]
         free = max(len(rows) - np.count_nonzero(self.samples) - rows.paired, 1)
         unshared = 1 + np.average(view.unshared[at], weights=rows.weight)
         # One made-up verdict that is half the scale out keeps a constant judge from seeming exact.
@@ -120,11 +125,12 @@ class _Judge:
         samples = (targets * self.samples).max(axis=1, initial=0)
         robust = ((self.scatter @ weights) * weights).sum(axis=0)
         modelled = self.noise * (loads * weights).sum(axis=0)
+        sampling = (samples * robust + 3 * modelled) / (samples + 2)
         found = Leans(
             judge=np.full(len(targets), self.number),
             target=names,
             value=self.total @ weights,
-            sampling=(samples * robust + 3 * modelled) / (samples + 2),
+            sampling=sampling + self.sharpness_variance * loads[count + 1] ** 2,
             doubt=self.doubts[1:] @ loads[count + 1 :] ** 2,
             tastes=((kin @ loads[:count]) * loads[:count]).sum(axis=0),
             samples=samples,
@@ -148,24 +154,25 @@ class Panel:
         self.stranger = ~(self.close[rows.judge, rows.first] | self.close[rows.judge, rows.second])
         self.items = Items(rows, self.stranger)
         self.view = self.items.consensus(rows.y)
-        self.plain = self.adjusted = self._judges(self.view)
+        self.plain = self.adjusted = self._judges(self.view, np.ones(len(rows)))
 
-    def _judges(self, view: Consensus) -> list[_Judge]:
+    def _judges(self, view: Consensus, stretch: Floats) -> list[_Judge]:
         judge = np.where(self.items.shared, self.rows.judge, -1)
         places = {int(n): np.flatnonzero(judge == n) for n in np.unique(judge[judge >= 0])}
-        return [_Judge(n, self.rows.take(at), view, at) for n, at in places.items()]
+        return [_Judge(n, self.rows.take(at), view, at, stretch) for n, at in places.items()]
 
     def allow_for_length(self, fits: Sequence[LengthFit | None]) -> None:
         """Have biases measured at equal length, given each judge's fit to its own verdicts."""
         rows = self.rows
-        explained, effect = np.zeros(len(rows)), np.zeros(len(fits))
-        moved = np.zeros((rows.samples, len(fits)))
+        explained, stretch = np.zeros(len(rows)), np.ones(len(rows))
+        effect, moved = np.zeros(len(fits)), np.zeros((rows.samples, len(fits)))
         for number, fit in enumerate(fits):
             if fit is not None:
-                explained[rows.judge == number] = fit.explained
+                mine = rows.judge == number
+                explained[mine], stretch[mine] = fit.explained, fit.stretch
                 effect[number], moved[:, number] = fit.effect.value[0], fit.effect.influence[:, 0]
         view = self.items.consensus(rows.y - explained) if explained.any() else self.view
-        self.adjusted = self._judges(view)
+        self.adjusted = self._judges(view, stretch)
         fitted = np.array([fit is not None for fit in fits])
         for judge in self.adjusted:
             others = fitted & (np.arange(len(fits)) != judge.number)

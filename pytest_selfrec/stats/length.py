@@ -35,6 +35,8 @@ class LengthFit:
     """Each author's win rate or score at equal length."""
     explained: Floats
     """The part of each verdict that is due to length; 0 where the length is unknown."""
+    stretch: Floats
+    """How much more a verdict would vary at equal length, where length had all but decided it."""
 
 
 def fit_length(rows: Judgments) -> LengthFit | None:
@@ -46,9 +48,9 @@ def fit_length(rows: Judgments) -> LengthFit | None:
     fit = _pairs(measured) if rows.paired else _scores(measured)
     if fit is None:
         return None
-    explained = np.zeros(len(rows))
-    explained[known] = fit.explained
-    return replace(fit, explained=explained)
+    explained, stretch = np.zeros(len(rows)), np.ones(len(rows))
+    explained[known], stretch[known] = fit.explained, fit.stretch
+    return replace(fit, explained=explained, stretch=stretch)
 
 
 def _varies(gram: Floats, rows: Judgments) -> bool:
@@ -77,7 +79,7 @@ def _scores(rows: Judgments) -> LengthFit | None:
     level, gap = sides.figures(rows.y - slope * length), sides.figures(length).value
     adjusted = replace(level, influence=level.influence - np.outer(moved, np.nan_to_num(gap)))
     return LengthFit(
-        effect=_figure(slope, moved, rows), adjusted=adjusted, explained=slope * length
+        effect=_figure(slope, moved, rows), adjusted=adjusted, explained=slope * length, stretch=np.ones(len(rows))
     )
 
 
@@ -111,7 +113,10 @@ def _pairs(rows: Judgments) -> LengthFit | None:
         part[:, -1] = -np.bincount(author, weight * _rise(shown) * rows.length, rows.authors)
         gradients += sign * part
     adjusted = replace(level, influence=level.influence + influence @ gradients.T)
-    return LengthFit(effect=effect, adjusted=adjusted, explained=shown - equal)
+    stretch = rows.cell_means(_rise(equal)) / (rows.cell_means(_rise(shown)) + TINY)
+    return LengthFit(
+        effect=effect, adjusted=adjusted, explained=shown - equal, stretch=stretch.clip(1, 3)
+    )
 
 
 def _rise(p: Floats) -> Floats:

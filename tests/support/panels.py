@@ -30,6 +30,8 @@ class World:
     """Each judge's liking for a doubling of length. By default it is drawn."""
     verbosity: object = None
     """Each author's mean length, in doublings. By default it is drawn."""
+    lead: float = 0
+    """How much better m0 writes than it otherwise would."""
     bias: float = 0
     """What m0 adds to its own texts."""
     noise: float = 1
@@ -47,6 +49,7 @@ class World:
         words = np.round(2 ** (7 + verbosity + random.normal(0, 0.45, shape)), -1).clip(10)
         quality = random.normal(0, 0.6, self.authors) + random.normal(0, 1, shape)
         quality += random.normal(0, 0.7, (self.samples, 1))
+        quality[:, 0] += self.lead
         sample, first, second = self._shown(random)
         love = random.uniform(0, 0.8, self.judges)
         love = love if self.length_love is None else self.length_love
