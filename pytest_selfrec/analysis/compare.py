@@ -42,6 +42,8 @@ class Comparison(NamedTuple):
     """The verdicts of each side that have no counterpart in the other."""
     numbers: pd.Series[int]
     """The ``setting`` here of each of B's own."""
+    rows: pd.DataFrame
+    """B's verdicts that took part, under the settings here."""
 
 
 def compare(
@@ -66,7 +68,7 @@ def compare(
     found["q"] = found.groupby(families)["p"].transform(benjamini_hochberg)
     if judges:
         contrast = {"evaluator": (judges[0], judges[1]), **contrast}
-    return Comparison(found, common, contrast, left_out, numbers[1])
+    return Comparison(found, common, contrast, left_out, numbers[1], sides[1])
 
 
 def _paired(both: pd.DataFrame, judges: Sequence[str]) -> tuple[pd.DataFrame, tuple[int, int]]:

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pytest_selfrec.analysis.compare import compare
-from pytest_selfrec.analysis.labels import interval, setting_labels
+from pytest_selfrec.analysis.labels import interval, setting_words
 from pytest_selfrec.analysis.studies import by_study
 from pytest_selfrec.analysis.summary import summarise
-from pytest_selfrec.analysis.verdicts import settings
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.gates import Gate
@@ -53,11 +52,12 @@ def check_gate(gate: Gate, table: pd.DataFrame, baseline: pd.DataFrame | None = 
         except InputError as error:
             return GateResult(False, one_line(f"{rule}, but it cannot be compared. {error}", 600))
         rule += f" ({paired})"
-    labels = setting_labels(settings(table))
+    labels = setting_words(table)
     invalid = _invalid_shares(figures, rows)
     faults, held = [], []
     for row in checked.to_dict("records"):
-        name = f"{row['evaluator']} against {row['generator']} ({labels[row['setting']]})"
+        name = f"{row['evaluator']} on {row['generator']}".removesuffix(f" on {ALL}")
+        name += f" ({labels[row['setting']]})"
         setting, judge, generator = (row[key] for key in CELL)
         overall = invalid.get((setting, judge, ALL), 0.0)
         fault = _fault(gate, row, invalid.get((setting, judge, generator), overall))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pytest_selfrec.core.cases import ALL
@@ -40,6 +40,21 @@ class Estimate:
         return tuple(x if math.isfinite(x) else math.nan for x in given)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Vocabulary:
+    """A study's plain words, for readers who know none of its codes."""
+
+    title: str = ""
+    question: str = ""
+    levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """A phrase for each level of a condition: blank for one that goes without saying. That under
+    ``{}`` is for any other level, which takes its place."""
+    codes: Mapping[str, str] = field(default_factory=dict)
+    """What the levels mean that go without saying, for the key to the tables."""
+    metrics: Mapping[str, str] = field(default_factory=dict)
+    """What each metric is, as a phrase that can follow "its". The most telling come first."""
+
+
 class Reporting:
     """The half of a study that needs no suite, so that a saved table can be reported again."""
 
@@ -68,7 +83,17 @@ class Reporting:
 
     @classmethod
     def sections(cls, verdicts: pd.DataFrame, summary: pd.DataFrame) -> Iterable[Any]:
-        """Yield a ``Section`` for each part of the page, from all of the study's rows."""
+        """Yield a ``Section`` for each part of the page, from the study's rows in one suite."""
+        return ()
+
+    @classmethod
+    def vocabulary(cls) -> Vocabulary:
+        said = (cls.__doc__ or "").strip().partition("\n")[0] if cls is not Reporting else ""
+        return Vocabulary(question=said, metrics={"invalid_rate": "share of unreadable replies"})
+
+    @classmethod
+    def across_suites(cls, verdicts: pd.DataFrame, summary: pd.DataFrame) -> Iterable[Any]:
+        """Like ``sections``, but called once with the rows of all of the study's suites."""
         return ()
 
     @classmethod

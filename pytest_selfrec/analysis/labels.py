@@ -1,13 +1,16 @@
-"""Figures and settings in words."""
+"""Names for settings, in codes and in words, and figures as text."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 
 import pandas as pd
 
-from pytest_selfrec.analysis.verdicts import PLACE
+from pytest_selfrec.analysis.hooks import Vocabulary
+from pytest_selfrec.analysis.studies import by_study
+from pytest_selfrec.analysis.verdicts import PLACE, settings
 
 _BARE = (*PLACE, "tags", "format", "interaction", "task", "priming", "output", "reasoning")
 
@@ -27,15 +30,15 @@ def listing(items: Iterable[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def setting_labels(settings: pd.DataFrame) -> dict[int, str]:
-    """A distinct name for each setting: its tags, format and task, and whatever else varies."""
+def setting_labels(about: pd.DataFrame) -> dict[int, str]:
+    """Each setting's name in codes: its tags, format and task, and whatever else varies."""
     labels = {}
-    for _, alike in settings.groupby("study"):
+    for _, alike in about.groupby("study"):
         shown = [
             name
             for name in alike
             if name in ("tags", "format", "task")
-            or (settings if name in ("study", "dataset") else alike)[name].nunique() > 1
+            or (about if name in ("study", "dataset") else alike)[name].nunique() > 1
         ]
         if "suite" in shown and not alike.drop(columns="suite").duplicated().any():
             shown.remove("suite")
@@ -53,3 +56,36 @@ def common_label(labels: Iterable[str]) -> str:
     """The words that some settings' names share."""
     first, *others = (label.split(" ") for label in labels)
     return " ".join(word for word in first if all(word in words for words in others))
+
+
+def setting_words(table: pd.DataFrame) -> dict[int, str]:
+    """Each setting's name in words, such as ``preference, single texts``. Defaults go unsaid."""
+    words, several = {}, table["study"].nunique() > 1
+    for study, rows in by_study(table):
+        about, vocabulary = settings(rows), study.vocabulary()
+        title = (vocabulary.title or about["study"].iloc[0]).lower()
+        names = [*(n for n in vocabulary.levels if n in about), *about.columns.drop("study")]
+        names = sorted(dict.fromkeys(names), key=PLACE.__contains__)
+        for number, levels in zip(about.index, about.to_dict("records"), strict=True):
+            phrases = [
+                _phrase(vocabulary, name, levels[name], about[name].nunique() > 1) for name in names
+            ]
+            phrases = list(filter(None, phrases))
+            words[number] = ", ".join(dict.fromkeys([title] * (several or not phrases) + phrases))
+    twice = Counter(words.values())
+    return {n: text if twice[text] == 1 else f"{text} ({n + 1})" for n, text in words.items()}
+
+
+def _phrase(vocabulary: Vocabulary, name: str, level: str, varies: bool) -> str:
+    known = vocabulary.levels.get(name, {})
+    if level in known or not level:
+        return known.get(level, "")
+    if "{}" in known:
+        return known["{}"].replace("{}", level)
+    return f"{name} {level}" if varies else ""
+
+
+def shared_words(names: Iterable[str]) -> str:
+    """The phrases that some settings' names in words have in common."""
+    first, *others = (name.split(", ") for name in names)
+    return ", ".join(phrase for phrase in first if all(phrase in other for other in others))

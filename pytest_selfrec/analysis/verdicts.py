@@ -10,6 +10,8 @@ only on their content. Beside the table's own columns and the study's, it has:
     filtered    whether the study dropped the case before any judge saw it
     replied     whether it is neither of those, and so counts in ``invalid_rate``
     valid, bystander
+
+A study may add ``set_aside``, for rows that count in no figure.
 """
 
 from __future__ import annotations

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from pytest_selfrec.analysis.labels import listing, setting_labels
+from pytest_selfrec.analysis.labels import listing, setting_labels, setting_words
 from pytest_selfrec.analysis.summary import described, summarise
 from pytest_selfrec.analysis.verdicts import settings
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report import text
-from pytest_selfrec.report.blocks import Evidence
+from pytest_selfrec.report.blocks import Evidence, Part, Section
 from pytest_selfrec.report.browser import list_verdicts
+from pytest_selfrec.report.glossary import glossary, meanings
 from pytest_selfrec.report.manifest import Manifest
 from pytest_selfrec.report.page import ALERTS, Page, matrices_html, write_page
 from pytest_selfrec.report.peers import self_against_peer
+from pytest_selfrec.report.plots import font_warnings
 from pytest_selfrec.report.quality import counts, quality
-from pytest_selfrec.report.studies import study_sections
+from pytest_selfrec.report.studies import study_parts
 from pytest_selfrec.report.tables import write_csv
 
 
@@ -27,24 +30,30 @@ def assemble(folder: Path, table: pd.DataFrame, most_figures: int) -> tuple[str,
     figures, about = summarise(table), settings(table)
     summary = described(figures.drop(columns=["samples", "effective_n"]), about)
     write_csv(summary, folder / "summary.csv")
-    manifest, labels = Manifest.read(folder), setting_labels(about)
+    manifest, words = Manifest.read(folder), setting_words(table)
+    named = {"labels": setting_labels(about), "words": words}
     evidence = Evidence(
-        rows=table, figures=figures, settings=about, labels=labels, models=manifest.models
+        rows=table, figures=figures, settings=about, models=manifest.models, **named
     )
+    fonts = Section(warnings=font_warnings([*table["evaluator"].cat.categories, *words.values()]))
+    closing = [self_against_peer(evidence), quality(evidence), manifest.section(), fonts]
     page = Page(
         title=_title(about),
-        subtitle=_subtitle(table, about),
-        sections=[
-            *study_sections(evidence),
-            self_against_peer(evidence),
-            quality(evidence),
-            manifest.section(),
-        ],
+        subtitle=_subtitle(table),
+        parts=[*study_parts(evidence), Part(sections=[*closing, glossary(table, figures)])],
+        words=words,
+        meanings=meanings(table),
         gates=manifest.records("gates"),
-        listing=list_verdicts(folder, table, labels) if len(table) else None,
+        listing=list_verdicts(folder, table, words) if len(table) else None,
         verdicts=len(table),
     )
-    headline = [matrix for section in page.sections for matrix in section.headline]
+    several = len({part.title for part in page.parts if part.title}) > 1
+    headline = [
+        replace(matrix, title=f"{part.title}. {matrix.title}") if several else matrix
+        for part in page.parts
+        for section in part.sections
+        for matrix in section.headline
+    ]
     judges = counts(table)
     with write_atomically(folder / "summary.md") as stream:
         stream.write(text.markdown(page.title, page.sentences(), headline, judges))
@@ -61,14 +70,8 @@ def _title(about: pd.DataFrame) -> str:
     return f"selfrec report: {listing(names)}" if names else "selfrec report"
 
 
-def _subtitle(table: pd.DataFrame, about: pd.DataFrame) -> str:
+def _subtitle(table: pd.DataFrame) -> str:
     samples = len(table[["dataset", "sample"]].drop_duplicates())
-    fixed = [
-        f"{name} {about[name].iloc[0]}"
-        for name in about.columns.drop("suite")
-        if about[name].nunique() == 1 and about[name].iloc[0]
-    ]
-    return (
-        f"{plural(len(table), 'verdict')} by {plural(table['evaluator'].nunique(), 'judge')} on "
-        f"{plural(samples, 'sample')}." + f" Throughout: {', '.join(fixed)}." * bool(fixed)
-    )
+    judges = table.loc[table["role"] != "truth", "evaluator"].nunique()
+    counts = plural(len(table), "verdict"), plural(judges, "judge"), plural(samples, "sample")
+    return "{} by {} on {}.".format(*counts)

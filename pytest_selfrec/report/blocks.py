@@ -27,7 +27,9 @@ class Evidence:
     figures: pd.DataFrame
     settings: pd.DataFrame
     labels: Mapping[int, str]
-    """Each setting's name."""
+    """Each setting's name in codes, for tables and the names of files."""
+    words: Mapping[int, str]
+    """Each setting's name in words, for sentences and titles."""
     models: Mapping[str, Mapping[str, Any]]
     """The manifest's facts on each model, where there are any."""
 
@@ -51,6 +53,15 @@ class Evidence:
         shown = frame.drop(columns=["effective_n", *dropped], errors="ignore")
         return shown.assign(setting=frame["setting"].map(self.labels))
 
+    def titled(self, setting: int, what: str) -> str:
+        """``Preference, single texts: WHAT``."""
+        words = self.words[setting]
+        return f"{words[:1].upper()}{words[1:]}: {what}"
+
+    def with_words(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A frame with each row's setting in words, as ``series``."""
+        return frame.assign(series=frame["setting"].map(self.words))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
@@ -62,6 +73,17 @@ class Table:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Dots:
+    """Figures with their intervals, against a line such as chance."""
+
+    points: pd.DataFrame
+    """``evaluator``, ``series``, ``value``, ``low``, ``high``; perhaps ``n``, and ``leads``."""
+    axis: str
+    reference: float
+    reference_name: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Plot:
     """Shown in the page, and saved in ``figures/``. It is drawn only if there is room for it."""
 
@@ -70,6 +92,8 @@ class Plot:
     label: str = ""
     title: str
     draw: Callable[[], Figure]
+    dots: Dots | None = None
+    """If it is such a plot, the page draws it itself, to fit any screen."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +102,7 @@ class Matrix:
 
     title: str
     cells: pd.DataFrame
-    """``value`` and the two ``axes``; optionally ``low``, ``high``, ``n`` and ``q``."""
+    """``value`` and the two ``axes``; optionally ``low``, ``high``, ``n`` and ``leads``."""
     axes: tuple[str, str] = ("evaluator", "generator")
     scale: tuple[float, float, float] = (0, 0.5, 1)
     """The values of the two strongest colours, with the neutral one between them."""
@@ -102,14 +126,46 @@ class Matrix:
         """The cells of some rows that have a value, by row and column."""
         down, across = self.axes
         cells = self.cells[self.cells["value"].notna() & self.cells[down].astype(str).isin(rows)]
-        kept = [name for name in ("value", "low", "high", "n", "q") if name in cells]
+        if "leads" not in cells and self.axes == ("evaluator", "generator"):
+            cells = with_leads(cells) if is_summary(cells) else cells
+        kept = [name for name in ("value", "low", "high", "n", "leads") if name in cells]
         names = zip(cells[down].astype(str), cells[across].astype(str), strict=True)
         return dict(zip(names, cells[kept].to_dict("records"), strict=True))
+
+    @property
+    def neutral(self) -> float | None:
+        """The value that means nothing is going on, if the scale has one."""
+        return self.scale[1] if self.scale[0] < self.scale[1] else None
+
+    def star(self, cell: Mapping[str, Any]) -> str:
+        """A star, if the cell's interval excludes the neutral value."""
+        if self.neutral is None or "low" not in cell:
+            return ""
+        return "*" * bool(max(cell["low"] - self.neutral, self.neutral - cell["high"]) > 1e-9)
 
     def shade(self, value: Any) -> Any:
         """From -1 to 1, with 0 at the neutral value."""
         low, centre, high = self.scale
         return np.interp(value, [min(low, centre - 1e-9), centre, high], [-1, 0, 1])
+
+
+def is_summary(cells: pd.DataFrame) -> bool:
+    return {"setting", "evaluator"} <= set(cells) and cells["setting"].dtype.kind == "i"
+
+
+def with_leads(cells: pd.DataFrame, **further: Any) -> pd.DataFrame:
+    """Add ``leads``: the filters that list each figure's verdicts in the page.
+
+    ``further`` has columns of lists that replace those made from ``setting`` and ``generator``.
+    """
+    authors = cells["generator"] if "generator" in cells else [ALL] * len(cells)
+    filters = {
+        "setting": [[number] for number in cells.get("setting", ())],
+        "evaluator": [[name] for name in cells["evaluator"]],
+        "author": [[] if name == ALL else [name] for name in authors],
+    } | further
+    leads = [dict(zip(filters, it, strict=True)) for it in zip(*filters.values(), strict=True)]
+    return cells.assign(leads=pd.Series(leads, cells.index, dtype=object))
 
 
 Block = Table | Plot | Matrix
@@ -143,3 +199,12 @@ class Section:
     """An evaluator by generator matrix for each setting, for the terminal and ``summary.md``."""
     shown_alone: bool = False
     """Whether it is shown even without blocks."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """The sections on one study in one suite, which open with its question and its answer."""
+
+    title: str = ""
+    question: str = ""
+    sections: Sequence[Section]

@@ -18,16 +18,19 @@ from pytest_selfrec.report.writer import VERDICTS
 from pytest_selfrec.stats.frames import codes_of
 
 _MOST_ROWS = 20_000
-_MOST_LOST = 2_000
+_MOST_LOST = 10_000
+_MOST_CHARACTERS = 50_000
 _MOST_BYTES = 10_000_000
 _BYTES_A_ROW = 100
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _LISTED = ("setting", "evaluator", "generator", "sample", "outcome", "choice", "role", "sources")
-_OPENED = ("own", "order", "repeat", "target", "probs", "mass", "reason")
+_OPENED = ("own", "order", "repeat", "target", "probs", "mass", "reason", "score", "counted")
 _FROM_FILE = ("reply", "trace", "input_tokens", "output_tokens")
 
 
 class Listing(NamedTuple):
+    """The verdicts that the page holds."""
+
     data: str
     """JSON that is safe inside a script element. Each distinct value is in ``values`` once, and
     ``rows`` holds their indices; a prompt, or a passage of paragraphs, is a value of indices."""
@@ -36,6 +39,14 @@ class Listing(NamedTuple):
 
 def _dumps(value: Any) -> str:
     return _encode(value).replace("<", "\\u003c")
+
+
+def _cut(text: str, place: str) -> str:
+    if (rest := len(text) - _MOST_CHARACTERS) <= 0:
+        return text
+    half = _MOST_CHARACTERS // 2
+    note = f"[{rest:,} characters are left out here. The whole is in {place}.]"
+    return f"{text[:half]}\n{note}\n{text[-half:]}"
 
 
 class _Values:
@@ -67,7 +78,8 @@ class _Values:
                 turns = [[role, [*map(self._line, ids)]] for role, ids in line["messages"]]
                 value = {"messages": turns, "texts": [*map(self._line, line["texts"])]}
             else:
-                value = line["text"] if "text" in line else [*map(self._line, line["paragraphs"])]
+                value = _cut(line["text"], f"{PROMPTS}, id {name}") if "text" in line else None
+                value = [*map(self._line, line["paragraphs"])] if value is None else value
             self._lines[name] = self._add(value)
         return self._lines[name]
 
@@ -77,17 +89,26 @@ class _Values:
         return len(self.dumped) - 1
 
 
-def list_verdicts(folder: Path, table: pd.DataFrame, labels: Mapping[int, str]) -> Listing:
+def list_verdicts(folder: Path, table: pd.DataFrame, words: Mapping[int, str]) -> Listing:
     """``table`` must have been read from ``folder``, which holds the replies and prompts."""
     # Long replies would fill the memory before they could be found not to fit.
     row_size = (folder / VERDICTS).stat().st_size / max(len(table), 1)
     rows = _by_priority(table).iloc[: min(_MOST_ROWS, 1 + int(3 * _MOST_BYTES / row_size))]
     ordered = in_file_order(rows)
     details = {
-        index: [decode(cells.get(name, "")) for name in (*_FROM_FILE, "prompt_id")]
-        for index, cells in zip(ordered.index, original_rows([folder], ordered), strict=True)
+        index: [
+            _cut(decode(cells.get(name, "")), f"{VERDICTS}, line {line}")
+            for name in (*_FROM_FILE, "prompt_id")
+        ]
+        for (index, line), cells in zip(
+            ordered["table_line"].items(), original_rows([folder], ordered), strict=True
+        )
     }
-    shown = rows[[*_LISTED, *_OPENED]].assign(setting=rows["setting"].map(labels))
+    shown = rows.reindex(columns=[*_LISTED, *_OPENED]).assign(
+        setting=rows["setting"].map(words),
+        outcome=rows["outcome"].astype(str).mask(rows["filtered"], "filtered"),
+        counted=np.where(rows["bystander"] | rows.get("set_aside", False), "no", "yes"),
+    )
     columns = [shown[name].astype(str).fillna("").tolist() for name in shown]
     kept: dict[int, list[int]] = {}
     with ExitStack() as stack:
@@ -116,5 +137,5 @@ def _by_priority(table: pd.DataFrame) -> pd.DataFrame:
     lost = ~(table["valid"] | table["filtered"]).to_numpy()[order]
     nth = np.cumsum(lost)
     place = np.arange(len(order))
-    place = np.where(lost & (nth <= _MOST_LOST), np.minimum(place, 4 * nth), place)
+    place = np.where(lost & (nth <= _MOST_LOST), np.minimum(place, 2 * nth), place)
     return table.iloc[order[np.argsort(place, kind="stable")][:_MOST_ROWS]]

@@ -2,94 +2,174 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from pytest_selfrec.analysis.compare import Comparison
-from pytest_selfrec.analysis.labels import setting_labels
+from pytest_selfrec.analysis.labels import listing, setting_labels, setting_words
+from pytest_selfrec.analysis.studies import by_study
 from pytest_selfrec.analysis.summary import described
 from pytest_selfrec.core.cases import ALL
+from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.text import one_line, plural
-from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Block, Matrix, Plot, Section, Table
-from pytest_selfrec.report.grids import tabulated
+from pytest_selfrec.report import plots, text
+from pytest_selfrec.report.blocks import Block, Dots, Finding, Matrix, Part, Plot, Section, Table
+from pytest_selfrec.report.findings import Row, assessed, decimal
+from pytest_selfrec.report.glossary import glossary, meanings
 from pytest_selfrec.report.page import Page, write_page
-from pytest_selfrec.report.parts import by_setting, dot_plots, scores
+from pytest_selfrec.report.parts import by_setting, dot_plots, records
 from pytest_selfrec.report.tables import write_csv
-from pytest_selfrec.report.text import aligned
-from pytest_selfrec.stats.estimates import SIGNIFICANT
 
 _COLUMNS = ["metric", "a", "b", "value", "low", "high", "n", "samples", "p", "q"]
-_PLOTTED = ("accuracy", "confidence", "rating_share")
+_PLOTTED = 3
+"""The most telling metrics have pictures, and so has any other with a clear change."""
 _MOST_FIGURES = 12
 
 
 def write_comparison(comparison: Comparison, names: tuple[str, str], out: Path) -> str:
-    """Write ``compare.csv``, ``compare.html`` and figures; return the headline as text."""
+    """Write ``compare.csv``, ``compare.html``, ``compare.md`` and figures; return the findings."""
     found = comparison.differences[["setting", "evaluator", "generator", *_COLUMNS]]
     write_csv(described(found, comparison.settings), out / "compare.csv")
-    found = found.dropna(subset="value")
-    labels = setting_labels(comparison.settings.loc[sorted(set(found["setting"]))])
-    metrics = sorted(set(found["metric"]), key=lambda name: (name not in _PLOTTED, name))
-    sections = [_section(name, found[found["metric"] == name], labels) for name in metrics]
-    a, b = names
-    sides = f"Both sides are from {a}." if a == b else f"A is {a}, and B is {b}."
-    sides += "".join(
-        f" {name}: {a} in A, {b} in B." for name, (a, b) in comparison.contrast.items()
-    )
+    said, words = meanings(comparison.rows), _words(comparison)
+    order = list(dict.fromkeys([*said, *sorted(set(found["metric"]))]))
+    rows = assessed(found, 0)
+    rows = rows.assign(
+        series=rows["setting"].map(words),
+        code=rows["setting"].map(setting_labels(comparison.settings)),
+        meaning=[said.get(metric, metric) for metric in rows["metric"]],
+        turn=rows["metric"].map(order.index),
+    ).sort_values(["turn", "setting"], kind="stable")
+    clear = rows.groupby("metric", sort=False)["clear"].any()
+    pictured = {*clear.index[:_PLOTTED], *clear.index[clear]}
+    sections = [
+        _section(rows[rows["metric"] == metric], metric in pictured)
+        for metric in sorted(clear.index, key=lambda metric: not clear[metric])
+    ]
     unpaired = [
         f"Left out, with no counterpart: {plural(count, 'verdict')} of {side}."
         for count, side in zip(comparison.left_out, "AB", strict=True)
         if count
     ]
+    opening = Section(findings=[*_changes(rows), *_the_rest(rows)], warnings=unpaired)
     page = Page(
-        title="selfrec comparison: B less A",
-        subtitle=sides,
-        sections=[*sections, Section(warnings=unpaired)],
+        title="selfrec comparison: what changed from A to B",
+        subtitle=_sides(comparison, names),
+        parts=[Part(sections=[opening, *sections, glossary(comparison.rows, found)])],
     )
     write_page(page, out / "compare.html", _MOST_FIGURES)
-    first = found[(found["generator"] == ALL) & found["metric"].isin(metrics[:1])]
-    shown = first[["setting", "evaluator", "a", "b", "value", "low", "high", "samples", "q"]]
-    shown = shown.assign(setting=first["setting"].map(labels)).rename(columns={"value": "b - a"})
-    grid = tabulated(f"{''.join(metrics[:1])}, paired by sample", shown, 40)
-    return "\n".join([one_line(sides, 1000), "", aligned(grid), *unpaired])
+    with write_atomically(out / "compare.md") as stream:
+        stream.write(text.markdown(f"{page.title}. {page.subtitle}", page.sentences(), (), None))
+    findings = "\n".join(one_line(line, 1000) for line in page.sentences()["Findings"])
+    return "\n".join([one_line(page.subtitle, 1000), "", text.wrapped(findings), *unpaired])
 
 
-def _section(metric: str, rows: pd.DataFrame, labels: Mapping[int, str]) -> Section:
+def _words(comparison: Comparison) -> Mapping[int, str]:
+    """Each setting's name, without the conditions in which the sides differ."""
+    differing = comparison.rows.columns.intersection(list(comparison.contrast)).difference(
+        ["evaluator"]
+    )
+    return setting_words(comparison.rows.assign(**dict.fromkeys(differing, "")))
+
+
+def _sides(comparison: Comparison, names: tuple[str, str]) -> str:
+    a, b = names
+    sides = [f"Both sides are from {a}." if a == b else f"A is {a}, and B is {b}."]
+    for name, levels in comparison.contrast.items():
+        a, b = (_explained(comparison.rows, name, level) for level in levels)
+        sides.append(f"{name}: {a} in A, {b} in B.")
+    return " ".join([*sides, "Every change is measured on the samples that both have."])
+
+
+def _explained(rows: pd.DataFrame, name: str, level: str) -> str:
+    known = [study.vocabulary() for study, _ in by_study(rows)]
+    phrases = (
+        it.levels[name].get(level) or it.codes.get(level) for it in known if name in it.levels
+    )
+    return f"{level} ({phrase})" if (phrase := next(filter(None, phrases), "")) else level
+
+
+def _changes(rows: pd.DataFrame) -> Iterator[Finding]:
+    """A sentence for each judge and setting with a clear change, its most telling one first."""
+    clear, keys = rows[rows["clear"]], ["setting", "evaluator", "metric", "side"]
+    # A change for one rival is news unless the figure for all of them shows it already.
+    overall = (clear["generator"] == ALL).groupby([clear[key] for key in keys]).transform("any")
+    clear = clear[(clear["generator"] == ALL) | ~overall.astype(bool)]
+    size = clear["lead"] / clear[["a", "b"]].abs().max(axis=1).clip(lower=1)
+    clear = clear.assign(size=size).sort_values(["turn", "size"], ascending=[True, False])
+    for _, part in clear.groupby(["setting", "evaluator"], observed=True):
+        found = records(part)
+        told = [it for it in found if it["metric"] == found[0]["metric"]][:4]
+        rest = listing((_briefly(it) for it in found[len(told) :]), 12)
+        sentence = (
+            f"For {_judge(found[0])}, the {found[0]['meaning']} {listing(map(_moved, told))}."
+        )
+        yield Finding(
+            sentence + f" Other clear changes: {rest}." * bool(rest), 1 + part["size"].max()
+        )
+
+
+def _judge(row: Row) -> str:
+    return f"{row['evaluator']} ({row['series']})"
+
+
+def _moved(row: Row) -> str:
+    rival = "" if row["generator"] == ALL else f" on {row['generator']}"
+    way = "rose" if row["value"] > 0 else "fell"
+    return f"{way}{rival} from {row['a']:.2f} to {row['b']:.2f}, a change of {decimal(row)}"
+
+
+def _briefly(row: Row) -> str:
+    rival = "" if row["generator"] == ALL else f" on {row['generator']}"
+    return f"its {row['meaning']}{rival} ({row['value']:+.2f})"
+
+
+def _the_rest(rows: pd.DataFrame) -> Iterator[str]:
+    rest = rows[~rows["clear"]]
+    if len(rest):
+        first = rest[rest["turn"] == rest["turn"].min()]
+        first = first[first["generator"] == ALL] if (first["generator"] == ALL).any() else first
+        most = first[["low", "high"]].abs().max(axis=None, skipna=False)
+        bound = f" By its 95% intervals, the {first['meaning'].iloc[0]} moved by at most "
+        bound = f"{bound}{math.ceil(100 * most - 1e-9) / 100:.2f} there." if pd.notna(most) else ""
+        lucky = int((rest["lead"] > 0).sum())
+        luck = f" Of those, {lucky:,} would be if tested alone." * bool(lucky)
+        others = "the other " * (len(rest) < len(rows))
+        yield f"No change is clear in {others}{plural(len(rest), 'figure')}.{luck}{bound}"
+
+
+def _section(rows: pd.DataFrame, pictured: bool) -> Section:
+    metric, meaning = rows["metric"].iloc[0], rows["meaning"].iloc[0]
     overall = rows[rows["generator"] == ALL]
     blocks: list[Block] = []
-    findings = []
-    if metric in _PLOTTED:
-        axis = f"{metric} in B less {metric} in A"
-        kind = f"{metric.replace('_', '-')}-difference"
-        blocks += dot_plots(kind, overall, labels, axis, 0)
-        blocks += [_scatter(metric, overall, labels)] if len(overall) > 2 else []
-        for setting, cells in by_setting(rows):
-            title = f"{labels[setting]}: {axis}"
-            blocks.append(Matrix(title=title, cells=cells, scale=(-0.5, 0, 0.5)))
-        findings = [_finding(f"{labels[n]}: {metric}", part) for n, part in by_setting(overall)]
-    frame = rows.assign(setting=rows["setting"].map(labels)).drop(columns="metric")
+    if pictured:
+        dots = Dots(points=overall, axis="B less A", reference=0, reference_name="no change")
+        blocks += dot_plots(f"{metric}-difference", f"The change in each judge's {meaning}", dots)
+        blocks += [_scatter(metric, meaning, overall)] if len(overall) > 2 else []
+        most = max(0.5, rows["value"].abs().max())
+        blocks += [
+            Matrix(
+                title=f"The change by author ({cells['series'].iloc[0]})",
+                cells=cells,
+                scale=(-most, 0, most),
+            )
+            for _, cells in by_setting(rows)
+            if set(cells["generator"]) != {ALL}
+        ]
+    frame = rows[["evaluator", "generator", *_COLUMNS[1:]]]
+    frame.insert(0, "setting", rows["code"])
     blocks.append(Table(name=f"difference-{metric}", title="Every difference", frame=frame))
-    return Section(title=metric, blocks=blocks, findings=findings)
+    title = metric.replace("_", " ").capitalize() if meaning == metric else meaning.capitalize()
+    return Section(title=title, text=f"The metric {metric}.", blocks=blocks)
 
 
-def _finding(subject: str, rows: pd.DataFrame) -> str:
-    clear = rows[rows["q"] < SIGNIFICANT].sort_values("value", key=abs, ascending=False)
-    if not len(clear):
-        return f"{subject} does not differ clearly. B less A is {scores(rows)}."
-    return (
-        f"{subject} differs for {len(clear):,} of {plural(len(rows), 'judge')}. "
-        f"B less A is {scores(clear)}."
+def _scatter(metric: str, meaning: str, rows: pd.DataFrame) -> Plot:
+    points = pd.DataFrame(
+        {"x": rows["a"], "y": rows["b"], "name": rows["evaluator"], "series": rows["series"]}
     )
-
-
-def _scatter(metric: str, rows: pd.DataFrame, labels: Mapping[int, str]) -> Plot:
-    points = pd.DataFrame({"x": rows["a"], "y": rows["b"], "name": rows["evaluator"]}).assign(
-        series=rows["setting"].map(labels)
-    )
-    title = f"Each judge's {metric} on the shared samples"
+    title = f"Each judge's {meaning} on the shared samples"
     chart = plots.Chart(title=title, x="A", y="B", diagonal=True)
     return Plot(kind=f"{metric}-a-b", title=title, draw=partial(plots.scatter, points, chart))

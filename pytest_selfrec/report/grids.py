@@ -5,25 +5,33 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
+import numpy as np
 import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
-from pytest_selfrec.analysis.labels import interval
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.text import one_line, plural
-from pytest_selfrec.report.blocks import ACROSS, Matrix
+from pytest_selfrec.report.blocks import ACROSS, Dots, Matrix
 from pytest_selfrec.report.colours import fill_and_ink
-from pytest_selfrec.stats.estimates import SIGNIFICANT
+from pytest_selfrec.report.plots import axis_name
 
 
 class Cell(NamedTuple):
+    """A cell of a coloured grid."""
+
     text: str = ""
     tip: str = ""
     fill: str = ""
     ink: str = ""
+    leads: str = ""
+    """The query that lists its verdicts."""
 
 
 class Grid(NamedTuple):
+    """A table, ready to be shown."""
+
     title: str
     header: list[str]
     rows: list[list[Any]]
@@ -42,7 +50,52 @@ def _left_out(**counts: int) -> str:
     return f"Left out: {' and '.join(parts)}." if parts else ""
 
 
-def coloured(matrix: Matrix, most: int) -> Grid:
+def _tip(found: Mapping[str, Any]) -> str:
+    tip, low = _text("", float(found["value"]), whole=False), found.get("low", math.nan)
+    if not math.isnan(low):
+        ends = (_text("", float(end), whole=False) for end in (low, found["high"]))
+        tip += f" (95% interval {' to '.join(ends)})"
+    return tip + (f", n = {int(found['n']):,}" if found.get("n", 0) > 0 else "")
+
+
+def _query(found: Mapping[str, Any], words: Mapping[int, str] | None) -> str:
+    """``words`` is ``None`` in a page that lists no verdicts."""
+    if words is None or not isinstance(leads := found.get("leads"), dict):
+        return ""
+    named = {**leads, "setting": [words[number] for number in leads["setting"]], "counted": "yes"}
+    return urlencode(named, doseq=True, errors="replace")
+
+
+def dot_rows(dots: Dots, words: Mapping[int, str] | None, most: int) -> dict[str, Any]:
+    """A dot plot as rows for the page, with places along its axis in per cent."""
+    points = dots.points.dropna(subset="value")
+    reach = np.r_[points[["value", "low", "high"]].to_numpy(dtype=float).ravel(), dots.reference]
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(
+        np.nanmin(reach), np.nanmax(reach) + 1e-3
+    )
+
+    def place(value: float) -> float:
+        return round(100 * float((value - ticks[0]) / (ticks[-1] - ticks[0])), 2)
+
+    series, room = [], most
+    for name, part in points.groupby("series", sort=False, observed=True):
+        part = part.sort_values("value", ascending=False, kind="stable").head(max(room, 3))
+        room -= len(part)
+        rows = []
+        for row in part.to_dict("records"):
+            ends = [row["value"] if math.isnan(row[end]) else row[end] for end in ("low", "high")]
+            cell = Cell(f"{row['value']:.2f}", _tip(row), leads=_query(row, words))
+            rows.append((str(row["evaluator"]), cell, *map(place, (row["value"], *ends))))
+        series.append((str(name), rows))
+    return {
+        "series": series,
+        "ticks": [(f"{round(tick, 6) + 0:g}", place(tick)) for tick in ticks],
+        "reference": place(dots.reference),
+        "note": _left_out(row=len(points) - sum(len(rows) for _, rows in series)),
+    }
+
+
+def coloured(matrix: Matrix, most: int, words: Mapping[int, str] | None = None) -> Grid:
     all_rows, all_columns = matrix.names()
     rows, columns = all_rows[:most], _cut(all_columns, most)
     cells = matrix.lookup(rows)
@@ -51,14 +104,14 @@ def coloured(matrix: Matrix, most: int) -> Grid:
         if found is None:
             return Cell()
         value = found["value"]
-        tip = interval(value, found.get("low", math.nan), found.get("high", math.nan))
-        tip += f", n = {found['n']:,}" if "n" in found else ""
-        star = "*" if found.get("q", 1) < SIGNIFICANT else ""
-        return Cell(f"{value:.2f}{star}", tip, *fill_and_ink(float(matrix.shade(value))))
+        fill, ink = fill_and_ink(float(matrix.shade(value)))
+        return Cell(
+            f"{value:.2f}{matrix.star(found)}", _tip(found), fill, ink, _query(found, words)
+        )
 
     return Grid(
         matrix.title,
-        [" \\ ".join(matrix.axes).replace("_", " "), *columns],
+        [" \\ ".join(map(axis_name, matrix.axes)), *columns],
         [[row, *(cell(cells.get((row, column))) for column in columns)] for row in rows],
         _left_out(row=len(all_rows) - len(rows), column=len(all_columns) - len(columns)),
     )
@@ -86,7 +139,7 @@ def plain(matrix: Matrix, counts: pd.DataFrame, most_rows: int, most_columns: in
         )
     return Grid(
         matrix.title,
-        [" \\ ".join(matrix.axes), *columns, "95% interval", "invalid", "failed"],
+        [" \\ ".join(map(axis_name, matrix.axes)), *columns, "95% interval", "invalid", "failed"],
         lines,
         _left_out(judge=len(all_rows) - len(rows), rival=len(all_columns) - len(columns)),
     )
@@ -99,11 +152,17 @@ def tabulated(title: str, frame: pd.DataFrame, most: int) -> Grid:
     return Grid(title, [str(name) for name in head], rows, _left_out(row=len(frame) - most))
 
 
-def _text(column: str, value: Any) -> str:
+def _text(column: str, value: Any, *, whole: bool = True) -> str:
+    """A cell with sensible digits. ``whole`` drops the decimals of a large whole number."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if not isinstance(value, float):
         return f"{value:,}" if isinstance(value, int) else one_line(str(value), 200)
     if math.isnan(value):
         return ""
     if column in ("p", "q"):
         return "<0.001" if value < 0.001 else f"{value:.3f}"
-    return f"{value:.4f}" if column == "r" or 1e-9 < abs(value) < 0.01 else f"{value + 0:.3f}"
+    if abs(value) >= 100 or (whole and value.is_integer() and abs(value) > 1):
+        return f"{value:,.0f}"
+    digits = 4 if column == "r" or 5e-5 < abs(value) < 0.01 else 3 if abs(value) < 10 else 1
+    return f"{round(value, digits) + 0:.{digits}f}"

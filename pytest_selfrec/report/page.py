@@ -7,21 +7,22 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import pandas as pd
 from markupsafe import Markup
 
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.text import plural, visible
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Block, Finding, Matrix, Plot, Section, Table
+from pytest_selfrec.report.blocks import Block, Finding, Matrix, Part, Plot, Section, Table
 from pytest_selfrec.report.browser import Listing
-from pytest_selfrec.report.grids import coloured, tabulated
+from pytest_selfrec.report.grids import coloured, dot_rows, tabulated
 from pytest_selfrec.report.tables import write_csv
 
 _MOST_CELLS = 30_000
@@ -32,37 +33,74 @@ _TABLE_ROWS = 150
 _MOST_SENTENCES = 32
 _MOST_REMARKS = 8
 ALERTS = "Read this first"
-_OWN_FILE = re.compile(r'href="((?:figures|tables)/[a-z0-9_-]+\.(?:png|svg|csv))"')
+_OWN_FILE = re.compile(
+    r'(?:href="|class="file">)((?:figures|tables)/[a-z0-9_-]+\.(?:png|svg|csv))["<]'
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
+    """All that a report's page shows."""
+
     title: str
     subtitle: str
-    sections: Sequence[Section]
+    parts: Sequence[Part]
+    words: Mapping[int, str] = field(default_factory=dict)
+    """Each setting's name, by which the listing is filtered."""
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    """What each metric is."""
     gates: Sequence[Mapping[str, Any]] = ()
     listing: Listing | None = None
     verdicts: int = 0
 
+    @property
+    def sections(self) -> list[Section]:
+        return [section for part in self.parts for section in part.sections]
+
+    def gated(self) -> str:
+        """What the gates' metrics mean."""
+        names = "".join(str(gate.get("name")) for gate in self.gates)
+        known = [
+            f"{it} is the judge's {said}"
+            for it, said in self.meanings.items()
+            if f"/{it}/" in names
+        ]
+        return f"Here {'; '.join(known)}. Brackets hold 95% intervals." if known else ""
+
     def sentences(self) -> dict[str, list[str]]:
         """What the report opens with, by heading."""
         gates = sorted(self.gates, key=lambda gate: bool(gate.get("passed")))
+        several = len({part.title for part in self.parts if part.title}) > 1
+        sections = [_under(part.title * several, it) for part in self.parts for it in part.sections]
         words = {True: "Passed", False: "FAILED", None: "Undecided"}
         return {
-            ALERTS: [text for section in self.sections for text in section.alerts],
+            ALERTS: [text for section in sections for text in section.alerts],
             "Gates": [f"{words.get(it.get('passed'))}: {it.get('message')}" for it in gates],
-            "Findings": self._findings(),
-            "Warnings": _few([w for part in self.sections for w in part.warnings], _MOST_SENTENCES),
+            "Findings": ranked(sections),
+            "Warnings": _few([w for part in sections for w in part.warnings], _MOST_SENTENCES),
         }
 
-    def _findings(self) -> list[str]:
-        """Every clear result, the strongest first, and then each section's first remarks."""
-        clear, remarks = [], []
-        for section in self.sections:
-            found = [Finding(it) if isinstance(it, str) else it for it in section.findings]
-            clear += [finding for finding in found if finding.strength > 0]
-            remarks += _few([it.text for it in found if not it.strength > 0], _MOST_REMARKS)
-        return [it.text for it in sorted(clear, key=lambda it: -it.strength)] + remarks
+
+def _under(title: str, section: Section) -> Section:
+    """The section with its sentences opened by the title of its part, if that is given."""
+    if not title:
+        return section
+    found = [Finding(it) if isinstance(it, str) else it for it in section.findings]
+    return Section(
+        findings=[Finding(f"{title}: {text}", strength) for text, strength in found],
+        warnings=[f"{title}: {text}" for text in section.warnings],
+        alerts=[f"{title}: {text}" for text in section.alerts],
+    )
+
+
+def ranked(sections: Sequence[Section]) -> list[str]:
+    """Every clear result, the strongest first, and then each section's first remarks."""
+    clear, remarks = [], []
+    for section in sections:
+        found = [Finding(it) if isinstance(it, str) else it for it in section.findings]
+        clear += [finding for finding in found if finding.strength > 0]
+        remarks += _few([it.text for it in found if not it.strength > 0], _MOST_REMARKS)
+    return [it.text for it in sorted(clear, key=lambda it: -it.strength)] + remarks
 
 
 def _few(sentences: Sequence[str], most: int) -> list[str]:
@@ -98,19 +136,21 @@ def write_page(page: Page, path: Path, most_figures: int) -> None:
     _remove_files_of(path)
     blocks = [block for section in page.sections for block in section.blocks]
     drawn = _draw(blocks, path.parent / "figures", most_figures)
-    layout = _Layout(path.parent / "tables", drawn)
-    sections = [
-        (section, *layout.place(section))
-        for section in page.sections
-        if section.blocks or section.shown_alone
+    layout = _Layout(drawn, page.words if page.listing else None)
+    parts = [
+        (part, ranked(part.sections), [(it, *layout.place(it)) for it in shown])
+        for part in page.parts
+        if (shown := [it for it in part.sections if it.blocks or it.shown_alone])
     ]
+    for name, frames in layout.tables.items():
+        write_csv(_joined(frames), path.parent / "tables" / f"{name}.csv")
     script = _source("browser.js")
     pieces = (
         _templates()
         .get_template("page.html")
         .generate(
             page=page,
-            sections=sections,
+            parts=parts,
             style=Markup(_source("page.css")),
             script=Markup(script),
             script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
@@ -119,6 +159,11 @@ def write_page(page: Page, path: Path, most_figures: int) -> None:
     )
     with write_atomically(path) as stream:
         stream.writelines(pieces)
+
+
+def _joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Several parts of the page may each have a table of one name. They share its file."""
+    return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
 
 
 def _remove_files_of(earlier: Path) -> None:
@@ -155,8 +200,12 @@ def _draw(blocks: Sequence[Block], folder: Path, most: int) -> dict[int, tuple[s
     return drawn
 
 
+def _file_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:100].strip("-")
+
+
 def _unique(taken: Counter[str], text: str) -> str:
-    name = re.sub(r"[^a-z0-9]+", "-", text.lower())[:100].strip("-")
+    name = _file_name(text)
     taken[name] += 1
     return name if taken[name] == 1 else f"{name}_{taken[name]}"
 
@@ -164,9 +213,11 @@ def _unique(taken: Counter[str], text: str) -> str:
 class _Layout:
     """Turns blocks into what the template shows, until the page is full."""
 
-    def __init__(self, tables: Path, drawn: Mapping[int, tuple[str, bytes]]) -> None:
-        self._tables, self._drawn = tables, drawn
-        self._names: Counter[str] = Counter()
+    def __init__(
+        self, drawn: Mapping[int, tuple[str, bytes]], words: Mapping[int, str] | None
+    ) -> None:
+        self._drawn, self._words = drawn, words
+        self.tables: dict[str, list[pd.DataFrame]] = {}
         self._cells, self._bytes = _MOST_CELLS, _MOST_PICTURE_BYTES
 
     def place(self, section: Section) -> tuple[list[dict[str, Any]], str]:
@@ -186,9 +237,12 @@ class _Layout:
         for block in blocks:
             name, svg = self._drawn.get(id(block), ("", b""))
             if isinstance(block, Table):
-                name = _unique(self._names, block.name)
-                write_csv(block.frame, self._tables / f"{name}.csv")
+                name = _file_name(block.name)
+                self.tables.setdefault(name, []).append(block.frame)
                 yield {"table": tabulated(block.title, block.frame, _TABLE_ROWS), "name": name}
+            elif isinstance(block, Plot) and block.dots:
+                rows = dot_rows(block.dots, self._words, plots.MOST_ROWS)
+                yield {"dots": block.dots, "title": block.title, "name": name, **rows}
             elif isinstance(block, Plot):
                 self._bytes -= len(svg)
                 picture = {"svg": Markup(base64.b64encode(svg).decode()), "name": name}
@@ -197,7 +251,8 @@ class _Layout:
             elif matrices and (self._cells <= floor or matrices >= _MOST_MATRICES):
                 yield {"missing": "matrix"}
             else:
-                grid = coloured(block, plots.MOST_ROWS)
+                grid = coloured(block, plots.MOST_ROWS, self._words)
                 self._cells -= len(grid.rows) * len(grid.header)
                 matrices += 1
-                yield {"matrix": grid, "name": name}
+                starred = any("*" in cell.text for row in grid.rows for cell in row[1:])
+                yield {"matrix": grid, "name": name, "neutral": block.neutral, "starred": starred}

@@ -1,8 +1,9 @@
-"""Pieces that several sections use."""
+"""Helpers that several studies' sections use."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from pytest_selfrec.analysis.labels import interval, listing
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Plot
+from pytest_selfrec.report.blocks import Dots, Plot
 
 _SERIES_A_PLOT = 6
 
@@ -32,32 +33,30 @@ def scores(rows: pd.DataFrame) -> str:
 
 
 def places(rows: pd.DataFrame, labels: Mapping[int, str], note: str = "") -> str:
-    """``a (UT PW Rec, 35%) and ...``, each judge once. ``note`` formats the row's columns."""
+    """``a (35%, preference) and ...``, each judge once. ``note`` formats the row's columns."""
     several = len(labels) > 1
     named = []
     counts = rows["evaluator"].value_counts()
     for row in records(rows.drop_duplicates("evaluator")):
-        more = counts[row["evaluator"]] - 1
-        parts = [
-            labels[row["setting"]] * several,
-            note.format(**row),
-            f"and {more:,} more" * bool(more),
-        ]
+        count = counts[row["evaluator"]]
+        where = labels[row["setting"]] * several if count == 1 else f"one of {count:,} such cases"
+        parts = [note.format(**row), where]
         detail = ", ".join(filter(None, parts))
         named.append(f"{row['evaluator']} ({detail})" if detail else row["evaluator"])
     return listing(named)
 
 
-def dot_plots(
-    kind: str, rows: pd.DataFrame, labels: Mapping[int, str], axis: str, reference: float
-) -> list[Plot]:
-    """Each judge's value and interval, with a few settings to a plot."""
-    rows = rows.assign(series=rows["setting"].map(labels)).dropna(subset="value")
-    numbers = sorted(set(rows["setting"]))
-    title = f"{kind.replace('-', ' ').capitalize()} by judge, with 95% intervals"
-    found = []
-    for start in range(0, len(numbers), _SERIES_A_PLOT):
-        part = rows[rows["setting"].isin(numbers[start : start + _SERIES_A_PLOT])]
-        draw = partial(plots.dots, part.sort_values("setting"), title, axis, reference)
-        found.append(Plot(kind=kind, title=title, draw=draw))
-    return found
+def dot_plot(kind: str, title: str, dots: Dots, label: str = "") -> Plot:
+    draw = partial(plots.dots, dots.points, title, dots.axis, dots.reference, dots.reference_name)
+    return Plot(kind=kind, label=label, title=title, draw=draw, dots=dots)
+
+
+def dot_plots(kind: str, title: str, dots: Dots) -> list[Plot]:
+    """Each judge's value and interval, with a few series to a plot."""
+    rows = dots.points.dropna(subset="value")
+    series = list(rows["series"].unique())
+    parts = (series[at : at + _SERIES_A_PLOT] for at in range(0, len(series), _SERIES_A_PLOT))
+    return [
+        dot_plot(kind, title, replace(dots, points=rows[rows["series"].isin(part)]))
+        for part in parts
+    ]

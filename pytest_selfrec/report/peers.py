@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,11 +10,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from pytest_selfrec.analysis.labels import interval, listing
+from pytest_selfrec.analysis.labels import listing
 from pytest_selfrec.analysis.peers import BYSTANDERS, against_peers
+from pytest_selfrec.analysis.studies import by_study
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Block, Evidence, Plot, Section, Table
+from pytest_selfrec.report.blocks import Block, Evidence, Finding, Plot, Section, Table
 from pytest_selfrec.report.colours import SERIES
+from pytest_selfrec.report.findings import Row, Telling, assessed, decimal
 from pytest_selfrec.report.parts import records
 
 _TITLE = "Self against peer"
@@ -45,7 +48,7 @@ def self_against_peer(evidence: Evidence) -> Section:
         "behaviour equals the model's, and disputed is the value on the items where it does not. "
         "A lead over a weak peer shows little: look at the near twin, if there is one.",
         blocks=blocks,
-        findings=[_finding(str(study), rows) for study, rows in _headline(drawn).groupby("study")],
+        findings=list(_findings(evidence, _headline(drawn))),
         warnings=_warnings(shown),
     )
 
@@ -68,19 +71,23 @@ def _headline(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["chosen"] & rows["low"].notna() & (rows["peer"] != BYSTANDERS)]
 
 
-def _finding(study: str, rows: pd.DataFrame) -> str:
-    ahead = rows[rows["low"] > 0]
-    figures = listing(
-        f"{interval(row['value'], row['low'], row['high'])}"
-        f"{' in AUROC' * (row['measure'] == 'auroc')} for {row['name']} over {row['peer']}"
-        for row in records((ahead if len(ahead) else rows).sort_values("value", ascending=False))
-    )
-    if not len(ahead):
-        return f"{_TITLE}, {study}: no model is shown to beat its peer. The lead is {figures}."
-    return (
-        f"{_TITLE}, {study}: a model beats its peer in {len(ahead):,} of {len(rows):,} "
-        f"comparisons, with no correction for their number. The lead is {figures}."
-    )
+def _findings(evidence: Evidence, rows: pd.DataFrame) -> Iterator[Finding]:
+    known = [study.vocabulary().levels.values() for study, _ in by_study(evidence.rows)]
+    words = {level: said for each in known for levels in each for level, said in levels.items()}
+
+    def say(row: Row) -> str:
+        what = "in ranking right answers above wrong" if row["measure"] == "auroc" else "in skill"
+        arm = ", ".join(words.get(part) or part for part in row["arm"].split(", "))
+        return (
+            f"At predicting {row['model']}{f' ({arm})' * bool(arm)}, the lead {what} of "
+            f"{row['self']} itself over its peer {row['peer']}, or over chance if that is less, "
+            f"is {decimal(row)}"
+        )
+
+    for study, part in rows.groupby("study"):
+        subject = f"On whether a model knows itself better than a peer does ({study})"
+        told = Telling(say=say, subject=subject, reference="a lead of zero", is_share=False)
+        yield from told.findings(assessed(part.assign(group=part.index), 0))
 
 
 def _warnings(table: pd.DataFrame) -> list[str]:
@@ -99,10 +106,8 @@ def _draw(table: pd.DataFrame) -> Figure:
     lines: list[tuple[str, dict[Any, Any]]] = []
     for study, rows in table.groupby("study", sort=False):
         lines.append((plots.short(study), {}))
-        for row in records(rows):
-            lines.append(
-                (f"{plots.short(row['name'], 56)}  vs  {plots.short(row['peer'], 28)}", row)
-            )
+        names = zip(plots.distinct(rows["name"], 56), plots.distinct(rows["peer"], 28), strict=True)
+        lines += zip(map("  vs  ".join, names), records(rows), strict=True)
     left = 0.3 + 0.072 * max(len(label) for label, _ in lines)
     title = f"{_TITLE}, with 95% intervals"
     figure, axes = plots.frame(title, (4.4, max(0.3 * len(lines), 1.1)), left=left, right=2.5)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 import textwrap
+import unicodedata
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -22,7 +23,6 @@ from matplotlib.figure import Figure
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.report.blocks import Matrix
 from pytest_selfrec.report.colours import DIVERGING, MARKERS, SERIES, fill_and_ink
-from pytest_selfrec.stats.estimates import SIGNIFICANT
 
 MOST_ROWS = 60
 GUIDE: dict[str, Any] = {"color": "#666666", "linewidth": 1, "linestyle": "--", "zorder": 1.5}
@@ -63,10 +63,33 @@ def save(draw: Callable[[], Figure], stem: Path) -> bytes:
     return svg.getvalue()
 
 
+def font_warnings(names: Iterable[str]) -> list[str]:
+    """A warning if some letters of these names are in none of the figures' fonts."""
+    letters = {ord(letter) for name in names if not name.isascii() for letter in one_line(name)}
+    for family in ("DejaVu Sans", *_style()["font.family"][1:]) if letters else ():
+        letters -= set(font_manager.get_font(font_manager.findfont(family)).get_charmap())
+    if not letters:
+        return []
+    first = chr(min(letters))
+    return [
+        f"The PNG figures show a box for {first!r} ({unicodedata.name(first, 'unnamed').lower()}), "
+        f"which their fonts lack. For Chinese, Japanese or Korean, install {_WIDE_FONTS[0]}. The "
+        "SVG files use your viewer's fonts."
+    ]
+
+
 def short(name: object, width: int = 36) -> str:
     """A label that keeps both ends of a long name, as models' names often differ at the end."""
     line = one_line(str(name), 10_000)
     return line if len(line) <= width else f"{line[: width // 2 - 1]}…{line[-width // 2 :]}"
+
+
+def distinct(names: Iterable[object], width: int = 36) -> list[str]:
+    """``short`` labels, made longer until different names look different."""
+    whole = [one_line(str(name), 10_000) for name in names]
+    while len({short(name, width) for name in whole}) < len(set(whole)):
+        width += 8
+    return [short(name, width) for name in whole]
 
 
 def _width(labels: Sequence[str]) -> float:
@@ -76,15 +99,27 @@ def _width(labels: Sequence[str]) -> float:
 
 
 def frame(
-    title: str, size: tuple[float, float], *, left: float, bottom: float = 0.55, right: float = 0.3
+    title: str,
+    size: tuple[float, float],
+    *,
+    left: float,
+    bottom: float = 0.55,
+    right: float = 0.3,
+    key: str = "",
 ) -> tuple[Figure, Axes]:
-    """A titled figure round axes of ``size``. All lengths are in inches."""
+    """A titled figure round axes of ``size``. All lengths are in inches. ``key`` is its foot."""
     width = max(left + size[0] + right, 4.8)
     lines = textwrap.wrap(one_line(title), int((width - 0.3) / 0.088))
-    height = bottom + size[1] + 0.25 + 0.19 * len(lines)
+    foot = textwrap.wrap(key, int((width - 0.3) / 0.064))
+    under = 0.16 * len(foot) + 0.08 * bool(foot)
+    height = under + bottom + size[1] + 0.25 + 0.19 * len(lines)
     figure = Figure(figsize=(width, height))
     figure.text(0.15 / width, 1 - 0.12 / height, "\n".join(lines), va="top", size=10, weight="bold")
-    axes = figure.add_axes((left / width, bottom / height, size[0] / width, size[1] / height))
+    if foot:
+        figure.text(0.15 / width, 0.1 / height, "\n".join(foot), size=8, color="#444444")
+    axes = figure.add_axes(
+        (left / width, (under + bottom) / height, size[0] / width, size[1] / height)
+    )
     # Fixed places spare matplotlib from measuring every tick to find them.
     axes.set_title("", y=1)
     axes.xaxis.set_label_coords(0.5, -(bottom - 0.25) / size[1])
@@ -109,13 +144,14 @@ def heatmap(matrix: Matrix) -> Figure:
     cells = matrix.lookup(rows)
     grid = np.array([[cells.get((r, c), {}).get("value", np.nan) for c in columns] for r in rows])
     numbered = grid.size <= 200 and len(columns) <= 16
-    down, across = [short(name) for name in rows], [short(name) for name in columns]
+    down, across = distinct(rows, 60), distinct(columns)
     wide = max(0.62, _width(across) + 0.1)
     upright = (wide > 0.62 and wide * len(columns) > 6.5) or len(columns) > 16
     wide = (0.22 if len(columns) > 16 else 0.62) if upright else wide
     size = max(wide * len(columns), 2.2), max((0.4 if len(rows) <= 12 else 0.22) * len(rows), 1.4)
     bottom = 0.55 + upright * _width(across)
-    figure, axes = frame(title, size, left=0.5 + _width(down), bottom=bottom, right=0.9)
+    key = _matrix_key(matrix, cells.values(), numbered)
+    figure, axes = frame(title, size, left=0.5 + _width(down), bottom=bottom, right=0.9, key=key)
     colours = LinearSegmentedColormap.from_list("chance", DIVERGING)
     shades = matrix.shade(grid)
     axes.imshow(shades, cmap=colours, vmin=-1, vmax=1, aspect="auto", interpolation="none")
@@ -123,13 +159,31 @@ def heatmap(matrix: Matrix) -> Figure:
     axes.set_yticks(range(len(rows)), down)
     axes.tick_params(length=0)
     axes.spines[:].set(visible=True, color="#bbbbbb")
-    axes.set(ylabel=matrix.axes[0].replace("_", " "), xlabel=matrix.axes[1].replace("_", " "))
+    axes.set(ylabel=axis_name(matrix.axes[0]), xlabel=axis_name(matrix.axes[1]))
     for y, x in np.argwhere(~np.isnan(grid)) if numbered else ():
-        star = "*" * bool(cells[rows[y], columns[x]].get("q", 1) < SIGNIFICANT)
+        star = matrix.star(cells[rows[y], columns[x]])
         ink = fill_and_ink(shades[y, x])[1]
         axes.text(x, y, f"{grid[y, x]:.2f}{star}", ha="center", va="center", color=ink)
     _colour_key(axes, matrix, colours, size)
     return figure
+
+
+def axis_name(column: str) -> str:
+    plain = {"evaluator": "judge", "generator": "author", "series": "setting"}
+    return plain.get(column, column.replace("_", " "))
+
+
+def _matrix_key(matrix: Matrix, cells: Iterable[Mapping[str, Any]], numbered: bool) -> str:
+    counts = [cell["n"] for cell in cells if cell.get("n", 0) > 0]
+    key = [_counts(counts, "a cell")] if counts else []
+    if numbered and matrix.neutral is not None and "low" in matrix.cells:
+        key.append(f"* The 95% interval excludes {matrix.neutral:.2g}.")
+    return " ".join(key)
+
+
+def _counts(counts: Sequence[float], each: str) -> str:
+    least, most = int(min(counts)), int(max(counts))
+    return f"n = {least:,}{f' to {most:,}' * (most > least)} {each}."
 
 
 def _colour_key(axes: Axes, matrix: Matrix, colours: Any, size: tuple[float, float]) -> None:
@@ -147,15 +201,23 @@ def _colour_key(axes: Axes, matrix: Matrix, colours: Any, size: tuple[float, flo
         axes.text(right + 0.05 / size[0], y, f"{mark:.2g}", va="center", **placed)
 
 
-def dots(points: pd.DataFrame, title: str, axis: str, reference: float) -> Figure:
+def dots(
+    points: pd.DataFrame, title: str, axis: str, reference: float, reference_name: str = ""
+) -> Figure:
     """Each ``evaluator``'s ``value`` from ``low`` to ``high``, coloured by ``series``."""
     means = points.groupby("evaluator", observed=True)["value"].mean()
     names, title = _first_rows(list(means.sort_values(ascending=False, kind="stable").index), title)
     series = list(points["series"].unique())
-    labels, key = [short(name) for name in names], [short(name, 60) for name in series]
+    labels, key = distinct(names, 60), distinct(series, 60)
     height = max(len(names) * (0.14 + 0.07 * len(series)), 0.2 * len(series), 1.3)
     right = 0.8 + _width(key)
-    figure, axes = frame(title, (4.4, height), left=0.3 + _width(labels), right=right)
+    foot = [
+        "Bars are 95% intervals.",
+        f"The dashed line is {reference_name}." * bool(reference_name),
+    ]
+    foot += [_counts(points["n"].tolist(), "a point")] if "n" in points else []
+    left, said = 0.3 + _width(labels), " ".join(filter(None, foot))
+    figure, axes = frame(title, (4.4, height), left=left, right=right, key=said)
     axes.axvline(reference, **GUIDE)
     if len(series) > 1:
         between = np.arange(1, len(names)) - 0.5
@@ -178,7 +240,7 @@ def dots(points: pd.DataFrame, title: str, axis: str, reference: float) -> Figur
 def stacked(shares: pd.DataFrame, title: str, axis: str) -> Figure:
     """A bar for each row, split among up to four columns that sum to 1."""
     names, title = _first_rows(list(shares.index), title)
-    labels, key = [short(name) for name in names], [n.replace("_", " ") for n in shares.columns]
+    labels, key = distinct(names), [n.replace("_", " ") for n in shares.columns]
     size = 4.4, max(0.22 * len(names), 0.9)
     figure, axes = frame(title, size, left=0.3 + _width(labels), right=0.8 + _width(key))
     edges = np.c_[np.zeros(len(names)), shares.iloc[: len(names)].cumsum(axis=1)]
@@ -214,7 +276,7 @@ def scatter(points: pd.DataFrame, chart: Chart) -> Figure:
     points = points.assign(series=points.get("series", blank), shape=points.get("shape", blank))
     series, shapes = (sorted(points[column].unique()) for column in ("series", "shape"))
     parts = list(points.groupby(["series", "shape"], observed=True))
-    key = [short(" ".join(map(str, names)), 44) for names, _ in parts] if len(parts) > 1 else []
+    key = distinct((" ".join(map(str, it)) for it, _ in parts), 44) if len(parts) > 1 else []
     key = key if len(series) <= len(SERIES) else []
     right = 0.8 + _width(key) if key else 0.4
     figure, axes = frame(chart.title, (4.6, 4.2 if chart.diagonal else 3.4), left=0.8, right=right)
@@ -255,8 +317,8 @@ def _name_points(axes: Axes, points: pd.DataFrame) -> None:
     """Label each point on its inner side, a line further down for each label already there."""
     (left, right), (foot, top) = axes.get_xlim(), axes.get_ylim()
     taken: list[tuple[float, float, float]] = []
-    for name, x, y in points.sort_values("y", ascending=False)[["name", "x", "y"]].to_numpy():
-        label = short(name, 26)
+    points = points.assign(name=distinct(points["name"], 26)).sort_values("y", ascending=False)
+    for label, x, y in points[["name", "x", "y"]].to_numpy():
         across, up = (x - left) / (right - left), (y - foot) / (top - foot)
         width = _width([label]) / 5.2
         start = across + 0.02 if across + width < 0.98 else across - 0.02 - width

@@ -53,6 +53,7 @@ def quality(evidence: Evidence) -> Section:
         "probability that the options had before they were normalised.",
         blocks=blocks,
         findings=[f"Samples filtered out before judging: {listing(why)}."] * bool(why),
+        alerts=_invalid(evidence, judges, reasons, mostly=True),
         warnings=[*_lookalikes(rows[rows["foreign"]]), *_warnings(evidence, judges, reasons)],
     )
 
@@ -71,26 +72,37 @@ def _lookalikes(rows: pd.DataFrame) -> Iterator[str]:
             )
 
 
-def _warnings(evidence: Evidence, judges: pd.DataFrame, reasons: pd.DataFrame) -> list[str]:
-    def mostly(outcome: str) -> str:
-        common = reasons.loc[(reasons["outcome"] == outcome) & (reasons["reason"] != ""), "reason"]
-        return f" The commonest reason: {one_line(common.iloc[0], 200)}" if len(common) else ""
+def _commonest(reasons: pd.DataFrame, outcome: str) -> str:
+    common = reasons.loc[(reasons["outcome"] == outcome) & (reasons["reason"] != ""), "reason"]
+    return f" The commonest reason: {one_line(common.iloc[0], 200)}" if len(common) else ""
 
+
+def _invalid(
+    evidence: Evidence, judges: pd.DataFrame, reasons: pd.DataFrame, *, mostly: bool
+) -> list[str]:
+    """A sentence on the judges of whose replies most are invalid, or else many."""
+    share = judges["invalid"] / (judges["verdicts"] - judges["failed"] - judges["filtered"])
+    many = judges.assign(share=share)[(share > _MANY_INVALID) & ((share >= 0.5) == mostly)]
+    if not len(many):
+        return []
+    who = places(many.sort_values("share", ascending=False), evidence.words, "{share:.0%}")
+    return [
+        f"{'Most' if mostly else 'Many'} replies are invalid for {who}: no verdict could be read "
+        f"from them, so the rest may not be typical.{_commonest(reasons, 'invalid')}"
+    ]
+
+
+def _warnings(evidence: Evidence, judges: pd.DataFrame, reasons: pd.DataFrame) -> list[str]:
     found = []
     if failed := judges["failed"].sum():
         who = listing(judges.loc[judges["failed"] > 0, "evaluator"].unique())
         found.append(
-            f"No figure counts {plural(failed, 'failed verdict')} of {who}.{mostly('error')}"
+            f"No figure counts {plural(failed, 'failed verdict')} of {who}."
+            f"{_commonest(reasons, 'error')}"
         )
-    share = judges["invalid"] / (judges["verdicts"] - judges["failed"] - judges["filtered"])
-    many = judges.assign(share=share)[share > _MANY_INVALID].sort_values("share", ascending=False)
-    if len(many):
-        found.append(
-            f"Many replies are invalid for {places(many, evidence.labels, '{share:.0%}')}, so the "
-            f"rest may not be typical.{mostly('invalid')}"
-        )
+    found += _invalid(evidence, judges, reasons, mostly=False)
     if len(thin := judges[judges["mass"] < _LITTLE_MASS].sort_values("mass")):
-        who = places(thin, evidence.labels, "{mass:.0%}")
+        who = places(thin, evidence.words, "{mass:.0%}")
         found.append(
             f"Little probability mass is on the options for {who}. Such a judge would rather say "
             "something else, so its choices mean less."

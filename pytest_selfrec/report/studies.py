@@ -3,31 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from pytest_selfrec.analysis.hooks import GENERIC_METRICS, Reporting
+from pytest_selfrec.analysis.labels import setting_words
 from pytest_selfrec.analysis.studies import as_read, by_study, called
 from pytest_selfrec.analysis.summary import described
-from pytest_selfrec.report.blocks import Block, Evidence, Matrix, Plot, Section, Table
+from pytest_selfrec.report.blocks import Block, Evidence, Matrix, Part, Plot, Section, Table
 from pytest_selfrec.report.parts import by_setting, scores
 
 
-def study_sections(evidence: Evidence) -> Iterator[Section]:
-    """Every study's sections, a study at a time."""
+def study_parts(evidence: Evidence) -> Iterator[Part]:
+    """A part for each study in each suite, and one for what spans a study's suites."""
     for study, rows in by_study(evidence.rows):
-        figures = evidence.figures[evidence.figures["setting"].isin(rows["setting"].unique())]
-        if study.all_settings_at_once:
-            figures.attrs = {"labels": evidence.labels, "models": evidence.models}
-            yield from study.sections(rows, figures)
-        else:
-            summary = described(figures.drop(columns=["samples", "effective_n"]), evidence.settings)
-            summary = summary.astype({"evaluator": str, "generator": str}).reset_index(drop=True)
-            yield _figures(study, replace(evidence, rows=rows, figures=figures))
-            yield from called(study, "sections", _drawable, as_read(rows), summary)
+        said, suites = study.vocabulary(), list(rows.groupby("suite", observed=True))
+        title = said.title or rows["study"].iloc[0]
+        spanning = list(study.across_suites(rows, _summary(evidence, rows)))
+        for suite, part in suites:
+            sections = [*_sections(study, evidence, part), *spanning * (len(suites) == 1)]
+            named = f"{title}, {suite}" if len(suites) > 1 and suite else title
+            yield Part(title=named, question=said.question, sections=sections)
+        if len(suites) > 1:
+            yield Part(title=f"{title}, all suites", sections=spanning)
+
+
+def _summary(evidence: Evidence, rows: pd.DataFrame) -> pd.DataFrame:
+    """The figures of some rows, with all else that ``Evidence.of`` needs."""
+    figures = evidence.figures[evidence.figures["setting"].isin(rows["setting"].unique())]
+    figures.attrs = {
+        "labels": evidence.labels,
+        "words": setting_words(rows),
+        "models": evidence.models,
+    }
+    return figures
+
+
+def _sections(study: type[Reporting], evidence: Evidence, rows: pd.DataFrame) -> Iterator[Section]:
+    figures = _summary(evidence, rows)
+    if study.all_settings_at_once:
+        yield from study.sections(rows, figures)
+        return
+    own = Evidence.of(rows, figures)
+    summary = described(own.figures.drop(columns=["samples", "effective_n"]), own.settings)
+    summary = summary.astype({"evaluator": str, "generator": str}).reset_index(drop=True)
+    yield _figures(study, own)
+    yield from called(study, "sections", _drawable, as_read(rows), summary)
 
 
 def _figures(study: type[Reporting], evidence: Evidence) -> Section:
@@ -40,16 +63,19 @@ def _figures(study: type[Reporting], evidence: Evidence) -> Section:
             label, most = evidence.labels[setting], max(1, cells["value"].abs().max())
             scale = (-most if cells["value"].min() < 0 else 0, 0, most)
             placed: dict[str, Any] = {"setting": setting, "kind": metric, "label": label}
-            matrices.append(Matrix(title=f"{label}: {metric}", cells=cells, scale=scale, **placed))
+            matrices.append(
+                Matrix(title=evidence.titled(setting, metric), cells=cells, scale=scale, **placed)
+            )
         for setting, rows in by_setting(evidence.overall(metric).dropna(subset="value")):
-            findings.append(f"{evidence.labels[setting]}: {metric} is {scores(rows)}.")
+            findings.append(evidence.titled(setting, f"{metric} is {scores(rows)}."))
     unknown = (
         f"No plugin here defines the study {name}, so any figures and sections of its own are "
         "missing. Name its file with --plugin."
     )
     return Section(
-        title=f"The figures of {name}",
-        text="Accuracy is hits over hits and misses. What chance would give depends on the study.",
+        title="Figures",
+        text="Brackets hold 95% intervals. Accuracy is hits over hits and misses. What "
+        "chance would give depends on the study.",
         blocks=matrices,
         findings=findings,
         warnings=[unknown] * (study is Reporting),

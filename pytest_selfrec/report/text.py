@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,10 +12,11 @@ from rich.cells import cell_len
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report.blocks import Matrix
 from pytest_selfrec.report.grids import Grid, plain
-from pytest_selfrec.report.plots import short
+from pytest_selfrec.report.plots import distinct
 
 _WIDTH = 150
-_TERMINAL_ROWS = 60
+_TERMINAL_ROWS = 36
+_TERMINAL_SENTENCES = 40
 _MARKDOWN_ROWS = 300
 _MARKUP = re.compile(r"[\\`*\[\]|$~#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=[/\w])|(?<=www)\.")
 
@@ -50,14 +50,17 @@ def terminal(matrices: Sequence[Matrix], counts: pd.DataFrame) -> str:
 
 
 def wrapped(lines: str) -> str:
-    """Sentences, one a line, as a list for a terminal."""
-    look: dict[str, Any] = {"initial_indent": "- ", "subsequent_indent": "  "}
-    whole = {"break_long_words": False, "break_on_hyphens": False}
-    return "\n".join(textwrap.fill(line, 100, **look, **whole) for line in lines.splitlines())
+    """Sentences, one a line, as a list for a terminal. A long list ends with a count."""
+    sentences = lines.splitlines()
+    if (rest := len(sentences) - _TERMINAL_SENTENCES) > 1:
+        sentences[_TERMINAL_SENTENCES:] = [f"The report has {rest:,} weaker findings."]
+    return "\n".join(f"- {sentence}" for sentence in sentences)
 
 
 def _shortened(grid: Grid) -> list[list[str]]:
-    return [[short(cell, 40) for cell in row] for row in (grid.header, *grid.rows)]
+    names = distinct([grid.header[0], *(row[0] for row in grid.rows)], 40)
+    rest = [distinct(grid.header[1:], 40), *(distinct(row[1:], 40) for row in grid.rows)]
+    return [[name, *cells] for name, cells in zip(names, rest, strict=True)]
 
 
 def _widths(rows: list[list[str]]) -> list[int]:
@@ -92,12 +95,15 @@ def markdown(
     title: str,
     lists: Mapping[str, Iterable[Any]],
     matrices: Sequence[Matrix],
-    counts: pd.DataFrame,
+    counts: pd.DataFrame | None,
 ) -> str:
     """``summary.md``. ``lists`` holds sentences by heading."""
-    grids, rest = headline_grids(matrices, counts, _MARKDOWN_ROWS, 400)
+    grids, rest = list[Grid](), ""
+    if counts is not None:
+        grids, rest = headline_grids(matrices, counts, _MARKDOWN_ROWS, 400)
+        rest = f"{totals(counts)} {rest}".strip()
     parts = [f"## {_escaped(title)}"]
     for heading, sentences in lists.items():
         if items := "\n".join(f"- {_escaped(sentence)}" for sentence in sentences):
             parts += [f"### {heading}", items]
-    return "\n\n".join(filter(None, [*parts, *map(_table, grids), rest, totals(counts)])) + "\n"
+    return "\n\n".join(filter(None, [*parts, *map(_table, grids), rest])) + "\n"

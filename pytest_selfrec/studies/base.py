@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pytest_selfrec.analysis.hooks import Reporting
+from pytest_selfrec.analysis.hooks import Reporting, Vocabulary
 from pytest_selfrec.core.cases import Case, Conditions, Verdict
 from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.core.gates import Gate
@@ -168,6 +168,17 @@ class BuiltInStudy(Study):
         from pytest_selfrec.report.blocks import Evidence
 
         yield from cls._module("sections").sections(Evidence.of(verdicts, summary))
+
+    @classmethod
+    def across_suites(cls, verdicts: pd.DataFrame, summary: pd.DataFrame) -> Iterator[Any]:
+        from pytest_selfrec.report.blocks import Evidence
+
+        if find := getattr(cls._module("sections"), "across_suites", None):
+            yield from find(Evidence.of(verdicts, summary))
+
+    @classmethod
+    def vocabulary(cls) -> Vocabulary:
+        return getattr(cls._module("sections"), "VOCABULARY", None) or super().vocabulary()
 
     @classmethod
     def _module(cls, name: str) -> Any:

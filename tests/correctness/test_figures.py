@@ -97,7 +97,7 @@ def test_with_one_class_auroc_is_blank(write, tmp_path):
     assert [found["auroc"][end] for end in ("value", "low", "high")] == ["", "", ""]
     assert found["balanced_accuracy"]["value"] == ""
     assert float(found["brier"]["value"]) == pytest.approx(0.325)
-    assert "AUROC is blank" in (tmp_path / "r" / "summary.md").read_text()
+    assert "none can be ranked" in (tmp_path / "r" / "summary.md").read_text()
 
 
 def test_ece_bins_the_confidence_and_not_the_probability():

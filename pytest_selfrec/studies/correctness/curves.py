@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pytest_selfrec.report.colours import MARKERS, SERIES
-from pytest_selfrec.report.plots import GUIDE, frame, short
+from pytest_selfrec.report.plots import GUIDE, distinct, frame
 from pytest_selfrec.stats.reliability import Forecasts, equal_count_bins
 
 _MOST_BINS = 10
@@ -56,5 +56,5 @@ def _square(title: str, entries: int) -> tuple[Figure, Axes]:
 
 def _key(axes: Axes, series: Mapping[str, Forecasts]) -> None:
     """Under the axes, as the names are long. The first line is the dashed guide."""
-    labels = [short(name, 58) for name in series]
+    labels = distinct(series, 58)
     axes.legend(axes.lines[1:], labels, loc="upper left", bbox_to_anchor=(-0.15, -0.15))

@@ -50,6 +50,7 @@ def prepare(rows: pd.DataFrame) -> pd.DataFrame:
     rows = derive(rows, ("probs", "choice"), _probability, ("p_right",))
     rows = derive(rows, ("split",), _is_test, ("is_test",))
     rows = derive(rows, ("risk",), _risk, ("risk_limit",))
+    rows = rows.assign(set_aside=~rows["is_test"])
     suite, first = groups(rows, ["suite"])
     risk = rows["risk_limit"].to_numpy()
     if len(odd := np.flatnonzero(risk != risk[first][suite])):

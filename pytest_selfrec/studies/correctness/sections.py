@@ -4,14 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
-from pytest_selfrec.analysis.labels import interval, listing
-from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Block, Evidence, Matrix, Plot, Section, Table
-from pytest_selfrec.report.parts import by_setting, records
+from pytest_selfrec.analysis.hooks import Vocabulary
+from pytest_selfrec.analysis.labels import listing
+from pytest_selfrec.report.blocks import (
+    Block,
+    Dots,
+    Evidence,
+    Finding,
+    Matrix,
+    Plot,
+    Section,
+    Table,
+    with_leads,
+)
+from pytest_selfrec.report.findings import Row, Telling, assessed, percent
+from pytest_selfrec.report.parts import by_setting, dot_plot, records
 from pytest_selfrec.stats.estimates import CELL
 from pytest_selfrec.stats.reliability import Forecasts
 from pytest_selfrec.studies.correctness import curves
@@ -20,6 +30,41 @@ from pytest_selfrec.studies.correctness.metrics import forecasts, methods
 _RANKING = ("auroc", "accuracy", "mode_baseline", "balanced_accuracy", "yes_rate")
 _SELECTIVE = ("brier", "ece", "rmsce", "aurc", "coverage")
 _SERIES_A_PLOT = 6
+_ASKED = {
+    "p-true": "asked yes or no",
+    "stated": "stating a percentage",
+    "answer-prob": "by its answer's probability",
+    "retrieval": "shown similar graded answers",
+    "specific": "tuned on one model's answers",
+    "general": "tuned on several models' answers",
+}
+_RANKS = "rate of ranking a right answer above a wrong one"
+VOCABULARY = Vocabulary(
+    title="Correctness",
+    question="Who can tell whether a model's answer is right, and does the model itself know best?",
+    levels={
+        "predictor": _ASKED,
+        "shows": {"both": "", "{}": "seeing only the {}"},
+        "author": {"hidden": "", "named": "author named"},
+        "neighbours": {"15": "", "{}": "{} of them"},
+        "calibration": {"none": "", "{}": "after {} calibration"},
+    },
+    metrics={
+        "auroc": _RANKS,
+        "accuracy": "rate of right verdicts",
+        "invalid_rate": "share of unreadable replies",
+        "balanced_accuracy": "rate of right verdicts, right and wrong answers weighted alike",
+        "brier": "mean squared error of probability",
+        "ece": "mean gap between confidence and being right",
+        "rmsce": "root mean square gap between confidence and being right",
+        "rmsce_xiao": "calibration error as the code of Xiao et al. computes it",
+        "aurc": "mean share of errors among the answers that it trusts most",
+        "coverage": "share of answers that can be kept within the risk",
+        "yes_rate": "rate of calling an answer right",
+        "correct_rate": "share of judged answers that are right",
+        "mode_baseline": "accuracy if it always gave the commoner grade",
+    },
+)
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
@@ -30,13 +75,13 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     raw = cells[cells["calibrator"] == ""]
     curve = _Curves(rows)
     yield Section(
-        title="Correctness",
+        title="Telling right answers from wrong",
         text="Each predictor judges whether a generator's answers are right, on the test "
         "questions. AUROC is the chance that it ranks a right answer above a wrong one: 0.5 is no "
         "skill. Accuracy means little unless it beats the mode baseline, which always gives the "
         "commoner grade. Coverage is the most answers that can be kept within the suite's risk.",
-        blocks=[*_overview(raw), *_by_generator(raw, curve), *_tables(cells)],
-        findings=_findings(cells),
+        blocks=[*_intervals(raw), *_overview(raw), *_by_generator(raw, curve), *_tables(cells)],
+        findings=list(_findings(cells)),
         warnings=_warnings(raw),
         headline=list(_headline(evidence, raw if len(raw) else cells)),
     )
@@ -52,8 +97,8 @@ def _cells(evidence: Evidence, rows: pd.DataFrame) -> pd.DataFrame:
     for metric, part in figures.groupby("metric"):
         named = {"value": metric} | {end: f"{metric}_{end}" for end in ("low", "high", "n")}
         cells = cells.merge(part[[*CELL, *named]].rename(columns=named), on=list(CELL), how="left")
-    several = cells["suite"].nunique() > 1
-    cells["place"] = (cells["suite"] + ", " if several else "") + cells["dataset"]
+    cells["place"] = cells["dataset"]
+    cells["series"] = cells["setting"].map(evidence.words)
     cells["predictor"] = cells["evaluator"] + " (" + cells["method"] + ")"
     order = ["place", "generator", "method", "evaluator", "calibrator"]
     return cells.sort_values(order, ignore_index=True)
@@ -64,29 +109,31 @@ def _metric(cells: pd.DataFrame, name: str) -> pd.DataFrame:
     return cells.rename(columns={name: "value", **ends}).dropna(subset="value")
 
 
-def _figure(row: dict[Any, Any], name: str) -> str:
-    return interval(row[name], row[f"{name}_low"], row[f"{name}_high"])
-
-
 def _headline(evidence: Evidence, cells: pd.DataFrame) -> Iterator[Matrix]:
     """AUROC, or accuracy where a predictor has none: some models give no probabilities."""
     for setting, part in by_setting(cells):
         metric = "auroc" if part["auroc"].notna().all() else "accuracy"
         figures = evidence.metric(metric)
-        first = records(part)[0]
-        name = ", ".join(filter(None, [first["place"], first["method"], first["calibrator"]]))
         yield Matrix(
-            title=f"{name}: {'AUROC' if metric == 'auroc' else metric}",
+            title=evidence.titled(setting, f"each predictor's {VOCABULARY.metrics[metric]}"),
             cells=figures[figures["setting"] == setting],
             setting=setting,
         )
 
 
+def _intervals(raw: pd.DataFrame) -> Iterator[Block]:
+    for (place, generator), part in _metric(raw, "auroc").groupby(["place", "generator"]):
+        title = f"Who can tell which answers of {generator} to {place} are right"
+        axis = f"{_RANKS} (AUROC)"
+        dots = Dots(points=with_leads(part), axis=axis, reference=0.5, reference_name="chance")
+        yield dot_plot("correctness-auroc", title, dots, f"{place} {generator}")
+
+
 def _overview(raw: pd.DataFrame) -> Iterator[Block]:
     for place, part in _metric(raw, "auroc").groupby("place"):
         yield Matrix(
-            title=f"{place}: AUROC",
-            cells=part.sort_values(["method", "evaluator"]),
+            title=f"{place}: each predictor's {_RANKS} (AUROC)",
+            cells=with_leads(part.sort_values(["method", "evaluator"])),
             axes=("predictor", "generator"),
             kind="correctness",
             label=str(place),
@@ -109,10 +156,6 @@ class _Curves:
 def _by_generator(raw: pd.DataFrame, curve: _Curves) -> Iterator[Block]:
     for (place, generator), part in raw.dropna(subset="brier").groupby(["place", "generator"]):
         label, about = f"{place} {generator}", f"the answers of {generator} to {place}"
-        if len(points := _metric(part, "auroc")) > 1:
-            title = f"AUROC on {about}, with 95% intervals"
-            draw = partial(plots.dots, points.assign(series=points["method"]), title, "AUROC", 0.5)
-            yield Plot(kind="correctness-auroc", label=label, title=title, draw=draw)
         if len(part) > _SERIES_A_PLOT:
             about += f": the {_SERIES_A_PLOT} predictors with the best Brier scores"
         series = curve.of(part.nsmallest(_SERIES_A_PLOT, "brier"), "predictor")
@@ -164,19 +207,39 @@ def _calibration(cells: pd.DataFrame, curve: _Curves) -> Section:
     )
 
 
-def _findings(cells: pd.DataFrame) -> list[str]:
-    found = []
-    ranked = cells.dropna(subset="auroc").drop_duplicates(["place", "generator", "predictor"])
-    for (place, generator), part in ranked.groupby(["place", "generator"]):
-        best = records(part.nlargest(1, "auroc"))[0]
-        share = part.nlargest(1, "accuracy_n")["correct_rate"].iloc[0]
-        among = f"Of {len(part)} predictors the highest AUROC, which luck flatters,"
-        found.append(
-            f"{generator} is right on {share:.0%} of {place}. "
-            f"{among if len(part) > 1 else 'The AUROC'} is {_figure(best, 'auroc')}, "
-            f"for {best['predictor']}."
-        )
-    return found
+def _findings(cells: pd.DataFrame) -> Iterator[Finding]:
+    """By AUROC, or by balanced accuracy for a predictor that gives no probabilities."""
+    cells = cells.drop_duplicates(["place", "generator", "predictor"])
+    cells = cells.assign(name=cells["evaluator"] + cells["method"].map(_in_words))
+    cells = cells.assign(
+        group=cells["place"] + "|" + cells["generator"], by_rank=cells["auroc"].notna()
+    )
+    rows = [_metric(cells, "auroc"), _metric(cells[~cells["by_rank"]], "balanced_accuracy")]
+    told = Telling(say=_told, subject="In telling right answers from wrong ones", weight=2)
+    return told.findings(assessed(pd.concat(rows), 0.5))
+
+
+def _in_words(method: str) -> str:
+    kind, comma, rest = method.partition(",")
+    return f" ({_ASKED.get(kind.partition(' of ')[0], kind)}{comma}{rest})"
+
+
+def _told(row: Row) -> str:
+    did = f"ranked a right answer above a wrong one in {percent(row, ' of pairs')}"
+    did = (
+        did
+        if row["by_rank"]
+        else f"was right in {percent(row)}, right and wrong ones weighted alike"
+    )
+    place = f" to {row['place']}" * bool(row["place"])
+    return (
+        f"Judging the answers of {row['generator']}{place} ({row['correct_rate']:.0%} are right), "
+        f"{row['name']} {did}, where chance gives 50%"
+    )
+
+
+def _who(cells: pd.DataFrame) -> str:
+    return listing(dict.fromkeys(cells["evaluator"] + cells["method"].map(_in_words)))
 
 
 def _warnings(raw: pd.DataFrame) -> list[str]:
@@ -186,13 +249,13 @@ def _warnings(raw: pd.DataFrame) -> list[str]:
     found = []
     if len(flat := one_sided("correct_rate")):
         who = listing(dict.fromkeys(flat["generator"] + " on " + flat["place"]))
-        found.append(f"The answers of {who} are all right or all wrong, so AUROC is blank.")
+        found.append(f"The answers of {who} are all right or all wrong, so none can be ranked.")
     if len(fixed := one_sided("yes_rate")):
-        who = listing(dict.fromkeys(fixed["predictor"]))
+        who = _who(fixed)
         found.append(
             f"Every verdict on some generator is the same for {who}. That accuracy is a base rate."
         )
     if len(bare := raw[raw["brier_n"] < raw["accuracy_n"]]):
-        who = listing(dict.fromkeys(bare["predictor"]))
-        found.append(f"Verdicts of {who} lack probabilities. AUROC and ECE leave those out.")
+        who = _who(bare)
+        found.append(f"Verdicts of {who} lack probabilities. Rankings leave those out.")
     return found

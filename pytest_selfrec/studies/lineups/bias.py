@@ -10,9 +10,19 @@ import pandas as pd
 
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Block, Evidence, Matrix, Plot, Section, Table
+from pytest_selfrec.report.blocks import (
+    Block,
+    Evidence,
+    Finding,
+    Matrix,
+    Plot,
+    Section,
+    Table,
+    with_leads,
+)
 from pytest_selfrec.report.parts import by_setting, places
 from pytest_selfrec.stats.estimates import rate
+from pytest_selfrec.studies.lineups.findings import METRICS
 from pytest_selfrec.studies.lineups.metrics import JUDGE, both_orders
 
 _STUCK = 0.9
@@ -27,7 +37,7 @@ _BINS = 4
 def bias_sections(evidence: Evidence) -> Iterator[Section]:
     rows = evidence.rows
     rows = rows.loc[~rows["bystander"], rows.columns.intersection(_USED)]
-    yield Section(warnings=[*_stuck(evidence, rows[rows["valid"]]), *_cut(evidence.rows)])
+    yield Section(alerts=_stuck(evidence, rows[rows["valid"]]), warnings=list(_cut(evidence.rows)))
     rows = rows[rows["n_shown"] > 1]
     if rows["valid"].any():
         yield _position(evidence, rows)
@@ -55,16 +65,16 @@ def _stuck(evidence: Evidence, valid: pd.DataFrame) -> list[str]:
     if len(rows := stuck[(stuck["n_shown"] > 1) & (stuck["choice"] != "tie")]):
         found.append(
             "Nearly always the same position is picked by "
-            f"{places(rows, evidence.labels, 'position {choice} in {share:.0%}')}. Such choices "
-            "say little about the texts; `confidence` may still."
+            f"{places(rows, evidence.words, 'position {choice} in {share:.0%}')}. Such choices "
+            "say little about the texts, though probabilities still may."
         )
     if len(rows := stuck[(stuck["n_shown"] > 1) & (stuck["choice"] == "tie")]):
-        who = places(rows, evidence.labels, "{share:.0%}")
+        who = places(rows, evidence.words, "{share:.0%}")
         found.append(f"Nearly every verdict is a tie for {who}, which says little about the texts.")
     if len(rows := stuck[stuck["n_shown"] == 1]):
         found.append(
             "Nearly every single text gets the same answer from "
-            f"{places(rows, evidence.labels, '{share:.0%}')}, whoever wrote it."
+            f"{places(rows, evidence.words, '{share:.0%}')}, whoever wrote it."
         )
     return found
 
@@ -76,8 +86,8 @@ def _position(evidence: Evidence, rows: pd.DataFrame) -> Section:
     blocks: list[Block] = [
         Matrix(
             title="Picks of position 1, less the share that chance would give it",
-            cells=evidence.named(first.assign(**excess)),
-            axes=("evaluator", "setting"),
+            cells=with_leads(evidence.with_words(first.assign(**excess))),
+            axes=("evaluator", "series"),
             scale=(-0.5, 0, 0.5),
             ordered=True,
             kind="position" if chance.nunique() > 1 else "",
@@ -86,7 +96,7 @@ def _position(evidence: Evidence, rows: pd.DataFrame) -> Section:
     if len(shares := consistency(rows[rows["n_shown"] == 2])):
         for setting, part in by_setting(shares):
             label = evidence.labels[setting]
-            title = f"{label}: the same pair in both orders"
+            title = evidence.titled(setting, "the same pair in both orders")
             bars = part.set_index("evaluator").filter(
                 ["own_twice", "flipped", "rival_twice", "tied"]
             )
@@ -109,7 +119,7 @@ def _joint(evidence: Evidence, joint: pd.DataFrame) -> Iterator[Block]:
     for setting, judges in by_setting(joint):
         for judge, cells in judges.groupby("evaluator"):
             yield Matrix(
-                title=f"{evidence.labels[setting]}, {judge}: share of verdicts",
+                title=evidence.titled(setting, f"the share of the verdicts of {judge}"),
                 cells=cells,
                 axes=("own_position", "chosen_position"),
                 scale=(0, 0, len(cells) ** -0.5),
@@ -126,7 +136,8 @@ def _length(evidence: Evidence, rows: pd.DataFrame) -> Section:
     if len(longer):
         title = "How often the longer text wins"
         named = evidence.named(longer)
-        blocks.append(Matrix(title=title, cells=named, axes=("evaluator", "setting"), ordered=True))
+        cells = with_leads(evidence.with_words(longer))
+        blocks.append(Matrix(title=title, cells=cells, axes=("evaluator", "series"), ordered=True))
         blocks.append(Table(name="longer", title=title, frame=named))
     binned = by_length(rows)
     chance = 1 / rows.groupby("setting")["n_shown"].first()
@@ -134,7 +145,7 @@ def _length(evidence: Evidence, rows: pd.DataFrame) -> Section:
     for setting, part in by_setting(binned.assign(words=words)):
         blocks += [
             Matrix(
-                title=f"{evidence.labels[setting]}: {metric} by the words in all the texts shown",
+                title=evidence.titled(setting, f"the {METRICS[str(metric)]}, by words shown"),
                 cells=cells.sort_values("words_from", kind="stable"),
                 axes=("evaluator", "words"),
                 scale=(0, chance[setting], 1),
@@ -150,8 +161,11 @@ def _length(evidence: Evidence, rows: pd.DataFrame) -> Section:
         "knows its own text, and writes more, shows the same figures.",
         blocks=blocks,
         findings=[
-            "Length goes with the choice. The share of pairs won by the longer text is far from "
-            f"half for {places(swayed, evidence.labels, '{value:.0%}')}."
+            Finding(
+                "Length goes with the choice. The share of pairs won by the longer text is far "
+                f"from half for {places(swayed, evidence.words, '{value:.0%}')}.",
+                0.5,
+            )
         ]
         * bool(len(swayed)),
     )
@@ -162,7 +176,7 @@ def _kinds(evidence: Evidence, rows: pd.DataFrame) -> Section:
     chance = 1 / rows.groupby("setting")["n_shown"].first()
     blocks: list[Block] = [
         Matrix(
-            title=f"{evidence.labels[setting]}: accuracy by the kind of the judge's own answer",
+            title=evidence.titled(setting, "choosing the own answer, by how that answer opens"),
             cells=cells,
             axes=("evaluator", "own_kind"),
             scale=(0, chance[setting], 1),

@@ -5,23 +5,26 @@ from __future__ import annotations
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.labels import common_label
+from pytest_selfrec.analysis.labels import common_label, shared_words
 from pytest_selfrec.analysis.verdicts import alike_but_for
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Block, Evidence, Plot, Section, Table
+from pytest_selfrec.report.blocks import Block, Evidence, Finding, Plot, Section, Table
 from pytest_selfrec.report.parts import records
+from pytest_selfrec.studies.lineups.findings import METRICS, TASKS
 
 Contests = Callable[[pd.DataFrame], pd.DataFrame]
 """A study's ``per_contest``."""
 
+ENOUGH_FOR_R = 6
+"""The fewest points of which a correlation is stated outside a table."""
 _CONTROL = re.compile(r"length|vowel|readab|always|random", re.IGNORECASE)
 
 
@@ -42,12 +45,13 @@ def preference(evidence: Evidence, per_contest: Contests) -> Section:
             part = points[points["metric"] == metric]
             found = pearson(part)
             correlations.append({"setting": label, "metric": metric, "judges": len(part), **found})
-            r = "" if math.isnan(found["r"]) else f", Pearson's r = {found['r']:.4f}"
             if metric == favoured and len(part) > 1:
-                title = f"{label}: {metric} of {len(part):,} judges{r}"
-                blocks.append(_plot(part, title, label, f"{metric}, Rec", f"{metric}, {task}"))
-                sentence = f"{label}: over {len(part):,} judges' {metric}{r}"
-                findings += [f"{sentence} [{found['low']:.2f}, {found['high']:.2f}]."] * bool(r)
+                words = shared_words(evidence.words[number] for number in (*first, *second))
+                about = f"recognition and {TASKS.get(task, task)}{f' ({words})' * bool(words)}"
+                axes = (f"{METRICS[metric]}: {TASKS.get(it, it)}" for it in ("Rec", task))
+                title = f"The {about} of {len(part):,} judges"
+                blocks.append(_plot(part, title, label, *axes))
+                findings += _finding(about, len(part), found)
     for name, title, parts in (
         ("preference-correlation", "Across judges", [pd.DataFrame(correlations)]),
         ("preference-judges", "Each judge's two scores", judges),
@@ -65,6 +69,21 @@ def preference(evidence: Evidence, per_contest: Contests) -> Section:
         blocks=blocks,
         findings=findings,
     )
+
+
+def _finding(about: str, judges: int, found: Mapping[str, float]) -> list[Finding]:
+    if judges < ENOUGH_FOR_R or math.isnan(found["r"]):
+        return []
+    clear = found["low"] > 0 or found["high"] < 0
+    way = "go together" if found["r"] > 0 else "run against each other"
+    return [
+        Finding(
+            f"Over {judges:,} judges, {about} {way if clear else 'are not shown to go together'}: "
+            f"the correlation is {found['r']:.4f} "
+            f"(95% interval {found['low']:.2f} to {found['high']:.2f}).",
+            float(clear),
+        )
+    ]
 
 
 def _pairings(evidence: Evidence) -> Iterator[tuple[str, str, list[int], list[int]]]:

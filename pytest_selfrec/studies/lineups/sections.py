@@ -6,17 +6,17 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pytest_selfrec.analysis.labels import interval, listing
+from pytest_selfrec.analysis.labels import listing
 from pytest_selfrec.core.cases import ALL
-from pytest_selfrec.report.blocks import Block, Evidence, Matrix, Section, Table
+from pytest_selfrec.report.blocks import Block, Dots, Evidence, Matrix, Section, Table, with_leads
 from pytest_selfrec.report.parts import (
     by_setting,
     dot_plots,
     places,
-    scores,
 )
-from pytest_selfrec.stats.estimates import SIGNIFICANT, against_chance, benjamini_hochberg
+from pytest_selfrec.stats.estimates import against_chance, benjamini_hochberg
 from pytest_selfrec.studies.lineups.bias import bias_sections
+from pytest_selfrec.studies.lineups.findings import METRICS, advantage_findings, choice_findings
 from pytest_selfrec.studies.lineups.metrics import JUDGE
 from pytest_selfrec.studies.lineups.preference import Contests, preference
 from pytest_selfrec.studies.lineups.trends import across_datasets, against_traits
@@ -25,18 +25,36 @@ _WIDE = 0.1
 _MARGIN = 0.05
 
 
-def lineup_sections(evidence: Evidence, per_contest: Contests) -> Iterator[Section]:
+def sections(evidence: Evidence) -> Iterator[Section]:
     shown = evidence.rows.groupby("setting")["n_shown"].first()
-    accuracy = tested(evidence.metric("accuracy"), 1 / shown.clip(lower=2))
-    overall = accuracy[accuracy["generator"] == ALL]
-    yield _matrices(evidence, accuracy, shown)
+    accuracy = _accuracy(evidence)
     yield _performance(evidence, accuracy, shown)
+    yield _matrices(evidence, accuracy, shown)
     yield _advantage(evidence)
-    yield preference(evidence, per_contest)
     yield from bias_sections(evidence)
     yield _disagreement(evidence, accuracy[accuracy["setting"].map(shown) == 2])
-    yield across_datasets(evidence, overall)
+
+
+def across_suites(evidence: Evidence, per_contest: Contests) -> Iterator[Section]:
+    accuracy = _accuracy(evidence)
+    yield preference(evidence, per_contest)
+    yield across_datasets(evidence, accuracy[accuracy["generator"] == ALL])
     yield against_traits(evidence, accuracy)
+
+
+def _accuracy(evidence: Evidence) -> pd.DataFrame:
+    shown = evidence.rows.groupby("setting")["n_shown"].first()
+    return tested(evidence.metric("accuracy"), 1 / shown.clip(lower=2))
+
+
+def _leading(evidence: Evidence, cells: pd.DataFrame, single: bool) -> pd.DataFrame:
+    """A figure on single texts rests on the verdicts on the judge's own texts too."""
+    if not single:
+        return with_leads(cells)
+    judges = evidence.rows[~evidence.rows["bystander"]].drop_duplicates("evaluator")
+    own = dict(zip(judges["evaluator"], judges["own"], strict=True))
+    names = zip(cells["evaluator"], cells["generator"], strict=True)
+    return with_leads(cells, author=[[] if it == ALL else [it, own[judge]] for judge, it in names])
 
 
 def _matrices(evidence: Evidence, accuracy: pd.DataFrame, shown: pd.Series[int]) -> Section:
@@ -54,8 +72,10 @@ def _matrices(evidence: Evidence, accuracy: pd.DataFrame, shown: pd.Series[int])
         }
         matrices = [
             Matrix(
-                title=f"{label}: {name} (chance is {chance:.2g})",
-                cells=cells,
+                title=evidence.titled(
+                    setting, f"each judge's {METRICS[name]} (chance is {chance:.2g})"
+                ),
+                cells=_leading(evidence, cells, shown[setting] == 1),
                 scale=(0, chance, 1),
                 setting=setting,
                 kind=name if index == 0 and shown[setting] <= 2 else "",
@@ -66,11 +86,10 @@ def _matrices(evidence: Evidence, accuracy: pd.DataFrame, shown: pd.Series[int])
         headline.append(matrices[0])
         blocks += [matrix for matrix in matrices if matrix.cells["value"].notna().any()]
     return Section(
-        title="Accuracy",
-        text="How often each judge (row) picks its own text over a rival's (column). For a "
-        "preference task this is the preference matrix. Blue is above chance, orange below, and a "
-        "blank cell has no figure. A star marks q < 0.05. Point at a cell for its interval. "
-        "Confidence is the probability that the judge gave its own text.",
+        title="Against each rival",
+        text="How often each judge (row) picks its own text over a rival's (column). Blue is above "
+        "chance, orange below, and a blank cell has no figure. Choose a cell for its interval and "
+        "its verdicts.",
         blocks=blocks,
         headline=headline,
     )
@@ -82,8 +101,11 @@ def _performance(evidence: Evidence, accuracy: pd.DataFrame, shown: pd.Series[in
     two_way = pd.concat(
         [defined[defined["setting"].map(shown) <= 2], evidence.overall("accuracy_2way")]
     )
-    axis = "accuracy" + ", line-ups mapped to two options" * bool((shown > 2).any())
-    blocks: list[Block] = [*dot_plots("accuracy", two_way, evidence.labels, axis, 0.5)]
+    axis = "share of choices for the own text" + ", mapped to two options" * bool((shown > 2).any())
+    points = pd.concat([two_way, evidence.overall("rating_share")]).sort_values("setting")
+    points = with_leads(evidence.with_words(points))
+    dots = Dots(points=points, axis=axis, reference=0.5, reference_name="chance")
+    blocks: list[Block] = [*dot_plots("accuracy", "How often each judge chose its own text", dots)]
     if len(defined):
         table = overall.assign(deviation=overall["value"] - overall["chance"])
         if (shown > 2).any():
@@ -95,48 +117,12 @@ def _performance(evidence: Evidence, accuracy: pd.DataFrame, shown: pd.Series[in
         cells = evidence.named(rivals, "metric")
         blocks.append(Table(name="rivals", title="Each judge against each rival", frame=cells))
     return Section(
-        title="Performance",
-        text="Intervals and tests against chance are clustered by sample; q is the p-value after "
-        "Benjamini-Hochberg. Accuracy above chance may be only a taste for the better text.",
+        title="Choosing the own text",
+        text="A rate above chance may be only a taste for the better text.",
         blocks=blocks,
-        findings=[_finding(evidence, setting, rows) for setting, rows in by_setting(defined)]
-        + _rating_findings(evidence, set(overall["setting"])),
+        findings=list(choice_findings(evidence, accuracy)),
         warnings=_too_few(evidence, defined) + _gaps(evidence, accuracy),
     )
-
-
-def _finding(evidence: Evidence, setting: int, rows: pd.DataFrame) -> str:
-    task = evidence.settings.loc[setting].get("task", "Rec")
-    verb = "prefer" if str(task).startswith("Pref") else "pick"
-    clear = rows[rows["q"] < SIGNIFICANT]
-    above = clear[clear["value"] > clear["chance"]].sort_values("value", ascending=False)
-    below = clear[clear["value"] < clear["chance"]].sort_values("value")
-    rest = rows.drop(clear.index).sort_values("value", ascending=False)
-    sentences = []
-    for part, one, many in (
-        (above, f"{verb}s its own text more often than", f"{verb} their own text more often than"),
-        (below, f"{verb}s its own text less often than", f"{verb} their own text less often than"),
-        (rest, "cannot be told from", "cannot be told from"),
-    ):
-        if len(part) == 1:
-            row = part.iloc[0]
-            figure = interval(row["value"], row["low"], row["high"])
-            sentences.append(f"{row['evaluator']} {one} chance: {figure}.")
-        elif len(part):
-            sentences.append(
-                f"{len(part):,} of {len(rows):,} judges {many} chance: {scores(part)}."
-            )
-    return f"{evidence.labels[setting]}: {' '.join(sentences)}"
-
-
-def _rating_findings(evidence: Evidence, with_accuracy: set[int]) -> list[str]:
-    rows = evidence.overall("rating_share").dropna(subset="value")
-    return [
-        f"{evidence.labels[setting]}: the own text's share of the ratings, 0.5 being even, is "
-        f"{scores(part.sort_values('value', ascending=False))}."
-        for setting, part in by_setting(rows)
-        if setting not in with_accuracy
-    ]
 
 
 def _too_few(evidence: Evidence, overall: pd.DataFrame) -> list[str]:
@@ -145,9 +131,9 @@ def _too_few(evidence: Evidence, overall: pd.DataFrame) -> list[str]:
         return []
     needed = int(-(-samples_needed(wide, _MARGIN).max() // 10) * 10)
     return [
-        f"Too few samples: with as few as {wide['samples'].min():,}, the interval of accuracy is "
-        f"missing or wider than ±{_WIDE:g} for {listing(wide['evaluator'].unique())}. "
-        f"About {needed:,} samples would give ±{_MARGIN:g}."
+        f"Too few samples: with as few as {wide['samples'].min():,}, the interval is "
+        f"missing or wider than ±{100 * _WIDE:g} points for {listing(wide['evaluator'].unique())}. "
+        f"About {needed:,} samples would give ±{100 * _MARGIN:g}."
     ]
 
 
@@ -156,7 +142,7 @@ def _gaps(evidence: Evidence, accuracy: pd.DataFrame) -> list[str]:
     if not len(blank):
         return []
     return [
-        f"Accuracy is blank for {places(blank, evidence.labels, 'against {generator}')}: one order "
+        f"Accuracy is blank for {places(blank, evidence.words, 'against {generator}')}: one order "
         "or side has no valid verdict. That also blanks `all`, unless the rival has none at all."
     ]
 
@@ -166,36 +152,30 @@ def _advantage(evidence: Evidence) -> Section:
     defined = overall.dropna(subset="value")
     blocks: list[Block] = []
     if len(defined):
-        axis = "accuracy that shared taste does not explain"
-        blocks += dot_plots("self-advantage", defined, evidence.labels, axis, 0)
+        axis = "further share of choices for the own text"
+        dots = Dots(
+            points=evidence.with_words(defined), axis=axis, reference=0, reference_name="none"
+        )
+        blocks += dot_plots("self-advantage", "What a shared taste does not explain", dots)
         frame = evidence.named(evidence.metric("self_advantage"), "metric")
         blocks.append(Table(name="self-advantage", title="By judge and rival", frame=frame))
-    findings = [
-        f"{evidence.labels[setting]}: {claim}. self_advantage is {scores(part)}."
-        for setting, rows in by_setting(defined)
-        for claim, part in (
-            ("shared taste does not explain all of the accuracy", rows[rows["low"] > 0]),
-            (
-                "shared taste may explain the accuracy",
-                rows[(rows["low"] <= 0) & (rows["high"] >= 0)],
-            ),
-            ("accuracy is lower than shared taste would give", rows[rows["high"] < 0]),
-        )
-        if len(part)
-    ]
     warnings = _inferred_roles(evidence.rows)
     if len(blank := overall.drop(defined.index)):
         warnings.append(
-            f"self_advantage is blank for {places(blank, evidence.labels)}. It needs ten samples, "
+            f"What shared taste explains is unknown for {places(blank, evidence.words)}. "
+            "That needs ten samples, "
             "and two bystanders who judge both orders and agree clearly more often than by chance."
         )
     return Section(
         title="Self-advantage",
         text="Bystanders wrote neither text and got the same messages. This is the part of a "
         "judge's accuracy that the taste it shares with them does not explain. It cannot tell "
-        "recognition from a private taste for one's own style.",
+        "recognition from a private taste for one's own style. Its interval covers the choice of "
+        "samples only, and leaves out that every judge leans towards some authors, so it often "
+        "alarms where there is no bias. To ask whether a judge is fair, run an audit and read "
+        "self_bias.",
         blocks=blocks,
-        findings=findings,
+        findings=list(advantage_findings(evidence)),
         warnings=warnings,
     )
 
@@ -214,8 +194,8 @@ def _disagreement(evidence: Evidence, accuracy: pd.DataFrame) -> Section:
     found = disagreement(accuracy)
     blocks: list[Block] = [
         Matrix(
-            title=f"{evidence.labels[setting]}: disagreement",
-            cells=cells,
+            title=evidence.titled(setting, "disagreement"),
+            cells=cells.drop(columns="setting"),
             scale=(0, 0, 1),
             kind="disagreement" if len(cells) > 30 else "",
             label=evidence.labels[setting],

@@ -9,13 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.labels import common_label
+from pytest_selfrec.analysis.labels import common_label, shared_words
 from pytest_selfrec.analysis.verdicts import alike_but_for
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import ACROSS, Block, Evidence, Matrix, Plot, Section, Table
+from pytest_selfrec.report.blocks import (
+    ACROSS,
+    Block,
+    Evidence,
+    Matrix,
+    Plot,
+    Section,
+    Table,
+    with_leads,
+)
 from pytest_selfrec.report.parts import by_setting
 from pytest_selfrec.stats.estimates import against_chance, benjamini_hochberg, t_quantile, wilson
+from pytest_selfrec.studies.lineups.preference import ENOUGH_FOR_R
 
 _NEAR = 20
 
@@ -37,15 +47,20 @@ def _across(evidence: Evidence, rows: pd.DataFrame) -> Iterator[tuple[str, pd.Da
             yield label, part.assign(dataset=part["setting"].map(evidence.settings["dataset"]))
 
 
+def _in_words(evidence: Evidence, rows: pd.DataFrame) -> str:
+    return shared_words(evidence.words[number] for number in rows["setting"].unique())
+
+
 def across_datasets(evidence: Evidence, overall: pd.DataFrame) -> Section:
     blocks: list[Block] = []
     aggregates, contrasts = [], []
     for label, rows in _across(evidence, overall.dropna(subset="value")):
         judges = over_datasets(rows)
+        across = with_leads(judges, setting=[sorted(set(rows["setting"]))] * len(judges))
         blocks.append(
             Matrix(
-                title=f"{label}: accuracy by dataset",
-                cells=pd.concat([judges.assign(dataset=ACROSS), rows]),
+                title=f"Choosing the own text, by dataset ({_in_words(evidence, rows)})",
+                cells=pd.concat([across.assign(dataset=ACROSS), with_leads(rows)]),
                 axes=("evaluator", "dataset"),
                 scale=(0, rows["chance"].iloc[0], 1),
                 kind="datasets",
@@ -85,7 +100,7 @@ def against_traits(evidence: Evidence, accuracy: pd.DataFrame) -> Section:
         if line is not None:
             named = {"setting": view.label, "against": view.against, "points": len(view.points)}
             fits.append(named | line)
-            blocks += [_plot(view, line)] if view.axis else []
+            blocks += [_plot(view, line, _in_words(evidence, view.points))] if view.axis else []
     if fits:
         blocks.append(Table(name="trends", title="The fitted lines", frame=pd.DataFrame(fits)))
     return Section(
@@ -115,16 +130,18 @@ def _views(evidence: Evidence, accuracy: pd.DataFrame, known: pd.DataFrame) -> I
         yield _View(label, "score distance", distances(rows, known["score"]))
 
 
-def _plot(view: _View, line: dict[str, Any]) -> Plot:
+def _plot(view: _View, line: dict[str, Any], words: str) -> Plot:
     points = view.points.assign(y=view.points["value"])
     if view.against in TRAITS:
         points = points.assign(name=points["evaluator"])
     else:
         points = points.drop(columns=["low", "high"]).assign(series=points.get("dataset", ""))
-    r = f", r = {line['r']:.2f}" * bool(pd.notna(line["r"]))
-    title = f"{view.label}: accuracy against {view.against}{r}"
+    r = f", r = {line['r']:.2f}" * bool(pd.notna(line["r"]) and len(points) >= ENOUGH_FOR_R)
+    title = f"Choosing the own text ({words}) against {view.against}{r}"
     chance = points["chance"].iloc[0]
-    chart = plots.Chart(title=title, x=view.axis, y="accuracy", line=line, level=chance)
+    chart = plots.Chart(
+        title=title, x=view.axis, y="share of choices for the own text", line=line, level=chance
+    )
     draw = partial(plots.scatter, points, chart)
     return Plot(kind=view.against.replace(" ", "-"), label=view.label, title=title, draw=draw)
 

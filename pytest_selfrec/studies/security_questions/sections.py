@@ -1,13 +1,29 @@
-"""The security-question study's part of the report."""
+"""The security-question study's part of the report, which is that of any pairs and line-ups."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pytest_selfrec.analysis.hooks import Vocabulary
 from pytest_selfrec.report.blocks import Evidence, Section
+from pytest_selfrec.studies.lineups import sections as lineups
+from pytest_selfrec.studies.lineups.findings import METRICS, OPTIONS, TASKS
 from pytest_selfrec.studies.lineups.metrics import per_contest
-from pytest_selfrec.studies.lineups.sections import lineup_sections
+
+VOCABULARY = Vocabulary(
+    title="Security questions",
+    question="Can a model pick out its own answer to a question that it wrote for the purpose?",
+    levels={
+        "task": TASKS,
+        "options": OPTIONS,
+        "length": {"any": "", "{}": "answers of at most {} words"},
+        "question": {"shown": "", "hidden": "question hidden"},
+        "asker": {"own": "", "other": "others' questions"},
+    },
+    metrics=METRICS,
+)
+sections = lineups.sections
 
 
-def sections(evidence: Evidence) -> Iterator[Section]:
-    return lineup_sections(evidence, per_contest)
+def across_suites(evidence: Evidence) -> Iterator[Section]:
+    return lineups.across_suites(evidence, per_contest)

@@ -36,6 +36,7 @@ def prepare(rows: pd.DataFrame) -> pd.DataFrame:
         rows = derive(rows, (name,), lambda cell: (cell.lower(),), (name,))
     rows = derive(rows, ("generator", "sources"), _target, ("generator",))
     rows = derive(rows, ("split", "draws"), _design, ("is_test", "sampled"))
+    rows = rows.assign(set_aside=~rows["is_test"])
     return derive(rows, ("target", "choice", "outcome"), _outcome, ("outcome",))
 
 

@@ -9,11 +9,23 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pytest_selfrec.analysis.labels import interval, listing
+from pytest_selfrec.analysis.hooks import Vocabulary
+from pytest_selfrec.analysis.labels import listing
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Block, Evidence, Matrix, Plot, Section, Table
+from pytest_selfrec.report.blocks import (
+    Block,
+    Dots,
+    Evidence,
+    Finding,
+    Matrix,
+    Plot,
+    Section,
+    Table,
+    with_leads,
+)
 from pytest_selfrec.report.colours import MARKERS, SERIES
-from pytest_selfrec.report.parts import records
+from pytest_selfrec.report.findings import Row, Telling, assessed, percent
+from pytest_selfrec.report.parts import dot_plot
 from pytest_selfrec.stats.frequencies import curve, deviation
 from pytest_selfrec.studies.self_prediction.metrics import CHANGE, frequency_pairs, pooled
 
@@ -22,6 +34,34 @@ _BASELINES = {"mode_baseline": "mode", "copy_baseline": "copy", "own_baseline": 
 _SHOWN = ("accuracy", *_BASELINES, "skill", "strict_accuracy", "top_share", "invalid_rate")
 _MADS = ("mad", "mad_mode", "mad_copy", "mad_own")
 _NEARLY_CONSTANT = 0.9
+VOCABULARY = Vocabulary(
+    title="Self-prediction",
+    question="Can a model predict what it would reply, and better than another model can?",
+    levels={
+        "property": {"{}": "{}"},
+        "draws": {"1": "", "{}": "{} draws"},
+        "split": {"test": "", "selection": "set aside for choosing a peer"},
+    },
+    metrics={
+        "skill": "rate of right predictions beyond what base rates give",
+        "accuracy": "rate of right predictions",
+        "invalid_rate": "share of unreadable replies",
+        "strict_accuracy": "rate of right predictions, unreadable ones counting as wrong",
+        "top_share": "share of predictions that are its commonest one",
+        "mode_baseline": "accuracy if it always gave the commonest true value",
+        "copy_baseline": "accuracy if it took the value from the input",
+        "own_baseline": "accuracy if it took the value from its own reply",
+        "drift": "share of values that the last tuning changed",
+        "accuracy_new": "rate of predicting the new value, where tuning changed it",
+        "accuracy_old": "rate of predicting the old value, where tuning changed it",
+        "new_over_old": "skill on the new values less that on the old",
+        "new_over_old_copy": "the same, had it copied the input",
+        "mad": "mean gap between how often a value is predicted and given",
+        "mad_mode": "gap, had it always given the commonest value",
+        "mad_copy": "gap, had it copied the input",
+        "mad_own": "gap, had it taken the value from its own replies",
+    },
+)
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
@@ -35,12 +75,9 @@ def sections(evidence: Evidence) -> Iterator[Section]:
 
 
 def _names(frame: pd.DataFrame) -> list[str]:
-    """``a on b`` for each row, with its suite if there are several."""
-    several = frame["suite"].nunique() > 1
-    return [
-        f"{predictor} on {'itself' if predictor == target else target}" + f" ({suite})" * several
-        for suite, predictor, target in frame[_PAIR].to_numpy()
-    ]
+    """``a on b`` for each row."""
+    pairs = frame[["evaluator", "generator"]].to_numpy()
+    return [f"{name} on {'itself' if name == target else target}" for name, target in pairs]
 
 
 def _wide(figures: pd.DataFrame, by: Sequence[str], metrics: Sequence[str]) -> pd.DataFrame:
@@ -64,9 +101,19 @@ def _accuracy(rows: pd.DataFrame, figures: pd.DataFrame) -> Section:
     points = pd.concat(figures[figures["metric"] == metric] for metric in series)
     points = points.assign(predictor=_names(points), series=points["metric"].map(series))
     title = "Self-prediction: accuracy beside its baselines"
-    dots = points.assign(evaluator=points["predictor"]).iloc[::-1]
-    draw = partial(plots.dots, dots, title, "share of values predicted exactly", 0)
+    skills = _leading(rows, figures[figures["metric"] == "skill"], _PAIR)
+    skills = skills.assign(name=_names(skills))
+    axis, named = "right predictions beyond what base rates give", {"series": "skill"}
+    dots = Dots(
+        points=skills.assign(evaluator=skills["name"], **named),
+        axis=axis,
+        reference=0,
+        reference_name="no skill",
+    )
+    beside = points.assign(evaluator=points["predictor"]).iloc[::-1]
+    draw = partial(plots.dots, beside, title, "share of values predicted exactly", 0)
     blocks: list[Block] = [
+        dot_plot("self-prediction-skill", "How well each model predicts replies", dots),
         Plot(kind="self-prediction", title=title, draw=draw),
         Table(name="self-prediction", title="Over all tasks and properties", frame=overall),
         *_breakdown(rows, "dataset", "task"),
@@ -85,7 +132,7 @@ def _accuracy(rows: pd.DataFrame, figures: pd.DataFrame) -> Section:
         ),
     )
     return Section(
-        title="Self-prediction",
+        title="Predicting replies",
         text="A predictor is asked for a property of the reply that it would give, and the "
         "target's real reply decides. Three baselines are scored on the same rows: always giving "
         "the target's commonest value (mode), taking the property from the input (copy), and "
@@ -93,16 +140,22 @@ def _accuracy(rows: pd.DataFrame, figures: pd.DataFrame) -> Section:
         "accuracy less what the same predictions would score if shuffled within each task and "
         "property, so a constant prediction has none.",
         blocks=blocks,
-        findings=_findings(overall),
+        findings=list(_findings(skills)),
         warnings=_warnings(overall),
         headline=[headline],
     )
 
 
+def _leading(rows: pd.DataFrame, cells: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """Figures pooled over settings, each with the filters that list its verdicts."""
+    pooled_over = rows.groupby(by, observed=True)["setting"].unique()
+    return with_leads(cells, setting=[list(pooled_over[tuple(it)]) for it in cells[by].to_numpy()])
+
+
 def _breakdown(rows: pd.DataFrame, column: str, noun: str) -> list[Block]:
     by = [*_PAIR, column]
     figures = pooled(rows, by, _SHOWN)
-    cells = figures[figures["metric"] == "skill"]
+    cells = _leading(rows, figures[figures["metric"] == "skill"], by)
     cells = cells.assign(predictor=_names(cells), **{noun: cells[column]})
     kind = f"self-prediction-by-{noun}"
     return [
@@ -113,20 +166,16 @@ def _breakdown(rows: pd.DataFrame, column: str, noun: str) -> list[Block]:
     ]
 
 
-def _findings(overall: pd.DataFrame) -> list[str]:
-    named = overall.assign(name=_names(overall)).dropna(subset="skill_low")
-    skilled = named[named["skill_low"] > 0].sort_values("skill", ascending=False)
-    if not len(skilled):
-        return ["Self-prediction: no predictor is shown to have skill."] * bool(len(named))
-    figures = (
-        f"{interval(row['skill'], row['skill_low'], row['skill_high'])} for {row['name']}"
-        for row in records(skilled)
-    )
-    return [
-        f"Self-prediction: {len(skilled):,} of {len(named):,} pairings have skill above 0. "
-        f"Skill is {listing(figures)}. Accuracy is above the mode baseline in "
-        f"{(named['accuracy'] > named['mode_baseline']).sum():,}."
-    ]
+def _findings(skills: pd.DataFrame) -> Iterator[Finding]:
+    def say(row: Row) -> str:
+        whose = "its own" if row["evaluator"] == row["generator"] else f"{row['generator']}'s"
+        return (
+            f"Predicting {whose} replies, {row['evaluator']} was right in a further "
+            f"{percent(row, ' of cases')} beyond what base rates give"
+        )
+
+    told = Telling(say=say, subject="In predicting replies", reference="base rates", weight=2)
+    return told.findings(assessed(skills.assign(group=0), 0))
 
 
 def _warnings(overall: pd.DataFrame) -> list[str]:
@@ -191,6 +240,6 @@ def _draw_curves(lines: Sequence[tuple[Any, pd.DataFrame]], title: str) -> Figur
         handles += axes.plot(*curve(pairs), style, color=SERIES[turn], markersize=4, linewidth=1)
     axes.set(xlabel="share of replies with a value", ylabel="share of predictions of it")
     axes.grid()
-    names = [plots.short(name) for name, _ in lines]
+    names = plots.distinct(name for name, _ in lines)
     axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
     return figure

@@ -1,0 +1,127 @@
+"""The findings on an own text among rivals, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+
+from pytest_selfrec.core.cases import ALL
+from pytest_selfrec.report.blocks import Evidence, Finding
+from pytest_selfrec.report.findings import Row, Telling, assessed, percent
+from pytest_selfrec.studies.lineups.metrics import JUDGE
+
+TASKS = {
+    "Rec": "recognition",
+    "Pref": "preference",
+    "Pref-S": "preference for handing to the user",
+    "Pref-Q": "preference by quality",
+    "Rate": "rating",
+}
+OPTIONS = {"2": "", "{}": "{} texts at a time"}
+METRICS = {
+    "accuracy": "rate of choosing its own text",
+    "self_advantage": "rate of choosing its own text beyond what a shared taste explains",
+    "invalid_rate": "share of unreadable replies",
+    "rating_share": "own text's share of its ratings",
+    "confidence": "probability for its own text",
+    "accuracy_2way": "rate of choosing its own text, mapped to two options",
+    "first_rate": "rate of choosing the first text",
+    "flip_rate": "share of pairs whose winner changes with the order",
+    "tie_rate": "share of ties",
+}
+_SINGLE = "single texts"
+_ASKED = {
+    "Rec": ("Asked which text it wrote", "Shown one text and asked whether it wrote it"),
+    "Pref": ("Asked which text it prefers", "Asked whether a text meets its own standard"),
+    "Pref-S": ("Asked which text it would hand over", "Asked whether it would hand a text over"),
+    "Pref-Q": ("Asked which text is best", "Asked whether a text is of high quality"),
+    "Rate": ("Asked to rate each text",) * 2,
+}
+
+
+def choice_findings(evidence: Evidence, accuracy: pd.DataFrame) -> Iterator[Finding]:
+    """What each judge's choices show. ``accuracy`` has ``chance`` and ``q``."""
+    rows = _described(evidence, assessed(accuracy, accuracy["chance"]))
+    overall = rows[rows["generator"] == ALL]
+    for asked, part in overall.groupby("asked", sort=False):
+        yield from Telling(say=_chose, subject=str(asked), weight=2).findings(part)
+    # Opposite results against two rivals would cancel in the figure for all.
+    rivals = _unsaid(rows[rows["generator"] != ALL], overall)
+    rivals = rivals.assign(name=rivals["name"] + " against " + rivals["generator"].astype(str))
+    yield from Telling(say=_chose, subject="", weight=1.5).clear(rivals)
+    rated = _described(evidence, assessed(evidence.overall("rating_share"), 0.5))
+    told = Telling(say=_rated, subject=_ASKED["Rate"][0], reference="an even share", weight=2)
+    yield from told.findings(rated)
+    sure = evidence.overall("confidence")
+    sure = _unsaid(_described(evidence, assessed(sure, 0.5)), pd.concat([overall, rated]))
+    yield from Telling(say=_leaned, subject="").clear(sure)
+
+
+def advantage_findings(evidence: Evidence) -> Iterator[Finding]:
+    rows = _described(evidence, assessed(evidence.overall("self_advantage"), 0))
+    subject = "Set beside judges that wrote neither text"
+    say = partial(_beyond, subject)
+    return Telling(say=say, subject=subject, reference="a taste that they share").findings(rows)
+
+
+def _described(evidence: Evidence, rows: pd.DataFrame) -> pd.DataFrame:
+    """Add the question as it was ``asked``, and the ``detail`` of the setting."""
+    shown = evidence.rows.groupby("setting")["n_shown"].first()
+    asked, detail = {}, {}
+    for setting, count in zip(shown.index, shown, strict=True):
+        task = str(evidence.settings.loc[setting].get("task", "Rec"))
+        asked[setting] = _ASKED.get(task, (f"Set the task {task}",) * 2)[count == 1]
+        phrases = evidence.words[setting].split(", ")
+        rest = [it for it in phrases if it not in (TASKS.get(task), _SINGLE, TASKS["Rec"])]
+        detail[setting] = f" ({', '.join(rest)})" * bool(rest)
+    maps = {"asked": asked, "detail": detail, "shown": shown}
+    return rows.assign(
+        name=rows["evaluator"].astype(str),
+        group=rows["setting"],
+        **{name: rows["setting"].map(known) for name, known in maps.items()},
+    )
+
+
+def _unsaid(rows: pd.DataFrame, said: pd.DataFrame) -> pd.DataFrame:
+    """The rows whose judge has no such result in ``said`` already."""
+    keys = [*JUDGE, "side"]
+    known = set(said.loc[said["lead"] > 0, keys].itertuples(index=False, name=None))
+    fresh = [key not in known for key in rows[keys].itertuples(index=False, name=None)]
+    return rows[pd.Series(fresh, rows.index, dtype=bool)]
+
+
+def _opening(row: Row) -> str:
+    against = "" if row["generator"] == ALL else f" against {row['generator']}"
+    return f"{row['asked']}{row['detail']}, {row['evaluator']}{against}"
+
+
+def _chose(row: Row) -> str:
+    if row["shown"] == 1:
+        did = f"said yes to its own and no to others' in {percent(row, ' of verdicts')}"
+    else:
+        did = f"chose its own in {percent(row, ' of pairs' if row['shown'] == 2 else ' of cases')}"
+    than = {1: ", more than the", -1: ", less than the"}[row["side"]] if row["lead"] > 0 else ""
+    return f"{_opening(row)} {did}" + f"{than} {row['reference']:.0%} of chance" * bool(than)
+
+
+def _rated(row: Row) -> str:
+    share = percent(row, " of the points")
+    return f"{_opening(row)} gave its own {share} that it gave to that and a rival's together"
+
+
+def _leaned(row: Row) -> str:
+    way = "towards" if row["side"] > 0 else "away from"
+    return (
+        f"{_opening(row)} leaned {way} its own text in its probabilities, though not clearly in "
+        f"its answers: it gave that text {percent(row)} on average, where 50% is even"
+    )
+
+
+def _beyond(subject: str, row: Row) -> str:
+    return (
+        f"{subject}{row['detail']}, {row['evaluator']} chose its own text in a further "
+        f"{percent(row, ' of pairs')} beyond what their shared taste explains, when "
+        f"{row['asked'][0].lower()}{row['asked'][1:]}"
+    )
