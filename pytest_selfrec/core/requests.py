@@ -58,6 +58,11 @@ class Request:
     """Whether the logprobs of generated tokens are wanted even without ``options``."""
     embed: bool = False
     """Whether to return the embedding of the last message instead of a reply to it."""
+    echo: bool = False
+    """Whether to return the logprobs of the last message, an assistant's turn, instead of a reply.
+
+    ``Reply.tokens`` holds that message's tokens, without the end of the turn; ``text`` is empty.
+    """
     repeat: int = 1
     """Which of several independent replies to the same messages this is, from 1."""
 

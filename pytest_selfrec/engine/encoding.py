@@ -49,6 +49,7 @@ def request_key(identity: str, request: Request) -> str:
         request.logprobs,
         request.embed,
         request.repeat,
+        *(["echo"] if request.echo else []),
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pytest_selfrec.core.requests import Reply, Request, Usage
+from pytest_selfrec.core.requests import Reply, Request, Token, Usage
 from pytest_selfrec.engine.accounts import Account
 from pytest_selfrec.engine.budget import likely_input_tokens, most_input_tokens
 from pytest_selfrec.engine.dispatcher import Dispatcher
@@ -29,6 +29,8 @@ def stand_in(dispatcher: Dispatcher, request: Request, key: str) -> Reply:
     """
     if request.embed:
         return Reply(text="", embedding=tuple(byte / 255 for byte in bytes.fromhex(key)))
+    if request.echo:
+        return Reply(text="", tokens=(Token("", -1.0),))
     if request.model.function:
         return Reply(text="null")
     if request.options:

@@ -67,6 +67,10 @@ class Provider:
         """Whether the model costs nothing when the suite gives it no price."""
         return not self.key_variables()
 
+    def echoes(self) -> bool:
+        """Whether it takes requests with ``echo``."""
+        return False
+
     def unsupported(self, settings: Settings) -> list[str]:
         """A sentence for each setting that the model cannot take, saying what is sent instead."""
         return []
@@ -93,7 +97,7 @@ class Provider:
     def doubts(self, request: Request, reply: Reply) -> list[str]:
         """What to warn of in a reviewed reply. Each phrase is fixed, and follows "3 replies"."""
         native = reply.usage and reply.usage.reasoning
-        if request.thinks or not (native or reply.reasoning):
+        if request.thinks or request.echo or not (native or reply.reasoning):
             return []
         if not native and any(_ASKS_FOR_A_TRACE.search(turn.content) for turn in request.messages):
             return []

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from typing import Any
 
-from pytest_selfrec.core.errors import InputError, suggest
+from pytest_selfrec.core.errors import InputError, ModelUnavailable, NoReply, suggest
 from pytest_selfrec.core.models import Model
-from pytest_selfrec.core.requests import Reply, Request
+from pytest_selfrec.core.requests import NO_LOGPROB, Reply, Request, Token
 from pytest_selfrec.providers.chat import ALWAYS_THINKS, NEVER_THINKS, Chat, post
 from pytest_selfrec.providers.hosted import Json, Plan
 from pytest_selfrec.providers.presets import PRESETS, Preset
-from pytest_selfrec.providers.review import fills_window
+from pytest_selfrec.providers.review import fills_window, token
 
 _NO_PRESET = Preset(url="")
 _FIREWORKS_UNSTREAMED = 16_000
 _FIXED_TEMPERATURE = re.compile(r"kimi-(k2\.[5-9]|k[3-9])")
+_ECHO = {"continue_final_message": True, "add_generation_prompt": False, "prompt_logprobs": 0}
+_SPACES = re.compile(r"[\s▁]+")
 
 
 class Compatible(Chat):
@@ -67,6 +70,26 @@ class Compatible(Chat):
 
     async def send(self, client: Any, body: Json, timeout: float) -> str | bytes:
         return await post(client, "/chat/completions", body, headers=self._headers, timeout=timeout)
+
+    def echoes(self) -> bool:
+        """Only vLLM's ``prompt_logprobs`` is known. A server with no preset may be vLLM."""
+        return self.model.preset in (None, "vllm")
+
+    def body(self, request: Request) -> Json:
+        return super().body(request) | (_ECHO if request.echo else {})
+
+    def read_echo(self, request: Request, data: Json) -> Reply:
+        reply = self.read(data)
+        failure: NoReply = ModelUnavailable(
+            "the server gives no prompt_logprobs. Serve the model with vLLM, or use "
+            "provider: local."
+        )
+        if positions := data.get("prompt_logprobs"):
+            if tokens := _last_tokens(positions, request.messages[-1].content):
+                return replace(reply, text="", reasoning="", finish="stop", tokens=tokens)
+            failure = NoReply("the server's prompt_logprobs do not cover the text to be scored.")
+        failure.usage = reply.usage
+        raise failure
 
     def ask_for_less(self, message: str, top_logprobs: int) -> bool:
         if "reasoning is mandatory" not in message.lower():
@@ -127,3 +150,18 @@ class Compatible(Chat):
         if self.model.preset == "openrouter":
             return {"reasoning": {"effort": effort}}
         return {"reasoning_effort": effort}
+
+
+def _last_tokens(positions: list[Json | None], text: str) -> tuple[Token, ...]:
+    """The tokens that end a prompt and spell ``text``, spaces apart; none if they do not."""
+    wanted, spelled, tokens = _SPACES.sub("", text), "", []
+    for position in reversed(positions):
+        entry = next(iter((position or {}).values()), {})
+        piece = entry.get("decoded_token")
+        # A token that holds only a character's first bytes is given as empty.
+        if len(spelled) >= len(wanted) and piece != "":
+            break
+        tokens.append(token(piece or "", entry.get("logprob"), ()))
+        spelled = _SPACES.sub("", piece or "") + spelled
+    sound = spelled == wanted and all(each.logprob > NO_LOGPROB for each in tokens)
+    return tuple(reversed(tokens)) if sound else ()

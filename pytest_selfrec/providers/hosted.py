@@ -144,6 +144,10 @@ class Hosted(Provider):
         """The reply in a response that holds no error."""
         raise NotImplementedError
 
+    def read_echo(self, request: Request, data: Json) -> Reply:
+        """The reply to a request with ``echo``, where ``echoes`` is true."""
+        raise NotImplementedError
+
     def url(self) -> str | None:
         return self.model.base_url or os.getenv(self.url_variable, "").strip() or self.default_url
 
@@ -166,10 +170,10 @@ class Hosted(Provider):
         return max(self.model.timeout, self.output_cap(request) / _SLOWEST_TOKENS_A_SECOND)
 
     def review(self, request: Request, reply: Reply) -> Reply:
-        return reviewed(request, reply, self.output_cap(request))
+        return reply if request.echo else reviewed(request, reply, self.output_cap(request))
 
     def fault(self, request: Request, reply: Reply) -> NoReply | None:
-        return fault_in(reply)
+        return None if request.echo else fault_in(reply)
 
     def doubts(self, request: Request, reply: Reply) -> list[str]:
         return [*super().doubts(request, reply), *doubts_about(request, reply)]
@@ -198,6 +202,10 @@ class Hosted(Provider):
                 f"{self.model.name} is hosted, and only a local model gives embeddings. "
                 "Name a model with provider: local for them."
             )
+        if request.echo and not self.echoes():
+            raise ModelUnavailable(
+                f"{self.model.name} gives no logprobs of a prompt. Use a local model, or vLLM."
+            )
         plan = self.plan(request.settings)
         wanted = plan.logprobs and (request.options or request.logprobs)
         return self.compose(plan, turns(request.messages), self.top_logprobs if wanted else 0)
@@ -215,11 +223,13 @@ class Hosted(Provider):
         """
         body, asked, cap = self.body(request), self.top_logprobs, self.output_cap(request)
         try:
-            return await self._exchange(body, self.timeout(request))
+            return await self._exchange(request, body)
         except Rejected as error:
             if error.reply is not None:
                 return error.reply
-            if not self.ask_for_less(str(error), asked) or self.body(request) == body:
+            if request.echo or not self.ask_for_less(str(error), asked):
+                raise
+            if self.body(request) == body:
                 raise
             if self.output_cap(request) > cap:
                 # The budget has reserved too little for this, so it must be a new attempt.
@@ -235,12 +245,12 @@ class Hosted(Provider):
             request = plain
         return await self._negotiate(request)
 
-    async def _exchange(self, body: Json, timeout: float) -> Reply:
+    async def _exchange(self, request: Request, body: Json) -> Reply:
         async def exchange(client: Any) -> Reply:
-            data = json.loads(await self.send(client, body, timeout))
+            data = json.loads(await self.send(client, body, self.timeout(request)))
             if data.get("error"):
                 raise ErrorResponse(data)
-            return self.read(data)
+            return self.read_echo(request, data) if request.echo else self.read(data)
 
         return await self.call(exchange)
 
