@@ -11,6 +11,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pytest_selfrec.analysis.hooks import Estimate as Estimate
     from pytest_selfrec.core.cases import Case as Case
     from pytest_selfrec.core.cases import Verdict as Verdict
     from pytest_selfrec.core.errors import ModelUnavailable as ModelUnavailable
@@ -29,12 +30,14 @@ if TYPE_CHECKING:
     from pytest_selfrec.core.requests import Token as Token
     from pytest_selfrec.core.requests import Usage as Usage
     from pytest_selfrec.providers.base import Provider as Provider
+    from pytest_selfrec.report.blocks import Section as Section
     from pytest_selfrec.runner.predictor import CorrectnessPredictor as CorrectnessPredictor
     from pytest_selfrec.studies.base import Study as Study
     from pytest_selfrec.studies.conditions import Condition as Condition
 
 # pytest imports this package in every run, so each name is loaded at its first use.
 _MODULES = {
+    "analysis.hooks": ("Estimate",),
     "core.cases": ("Case", "Verdict"),
     "core.errors": ("ModelUnavailable", "NoReply", "SelfrecError", "TransientError", "Unusable"),
     "core.extensions": (
@@ -45,6 +48,7 @@ _MODULES = {
     ),
     "core.requests": ("Ask", "Message", "Reply", "Request", "Token", "Usage"),
     "providers.base": ("Provider",),
+    "report.blocks": ("Section",),
     "runner.predictor": ("CorrectnessPredictor",),
     "studies.base": ("Study",),
     "studies.conditions": ("Condition",),

@@ -74,9 +74,10 @@ def _merge_reports(folders: list[Path], out: Path, plugins: list[Path]) -> int:
     shards = merging.read_shards(folders)
     manifest = merging.joined_manifest(list(shards.values()))
     table = read_verdicts(shards, studies=studies_in(plugins))
+    # Before anything is written, since ``out`` may be a gate's baseline.
+    manifest["gates"] = merging.check_gates(manifest, table, project_of(Path.cwd()))
     clear_conclusions(out)
     table = join_reports(list(shards), out, table)
-    manifest["gates"] = merging.check_gates(manifest, table, project_of(Path.cwd()))
     write_manifest(out, manifest)
     lines = [build_report(out, table).terminal, *gate_lines(manifest)]
     unjudged = sum(suite["selected"] - suite["judged"] for suite in manifest["suites"])

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pytest_selfrec.core.cases import escape
+from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.gates import Gate
+from pytest_selfrec.core.text import one_line
 from pytest_selfrec.runner.judging import SuiteRun
 
 if TYPE_CHECKING:
@@ -41,14 +43,21 @@ def judge_gate(
     suite: str, number: int, gate: Gate, coverage: Coverage, table: pd.DataFrame | None
 ) -> dict[str, Any]:
     """The gate's entry in the manifest. ``table`` is the whole run's, if it has a row."""
-    from pytest_selfrec.analysis.gates import check_gate
-
     passed, finding = False, f"{gate.metric}: no verdict matches this gate."
     if table is not None and coverage.judged:
-        result = check_gate(gate, table[table["suite"] == suite])
-        passed, finding = result.passed, result.message
+        passed, finding = _check(gate, table[table["suite"] == suite])
     message = f"{finding} Judged {coverage.judged:,} of {coverage.planned:,} planned cases."
     if unjudged := coverage.selected - coverage.judged:
         passed = False
         message += f" It fails, because {unjudged:,} of those selected got no verdict."
     return {"suite": suite, "name": gate_name(number, gate), "passed": passed, "message": message}
+
+
+def _check(gate: Gate, rows: pd.DataFrame) -> tuple[bool, str]:
+    from pytest_selfrec.analysis.gates import check_gate
+    from pytest_selfrec.report.tables import read_like
+
+    try:
+        return check_gate(gate, rows, read_like(gate.baseline, rows) if gate.baseline else None)
+    except InputError as error:
+        return False, one_line(f"{gate.metric} cannot be checked. {error}", 700)

@@ -44,7 +44,7 @@ class Recorder:
         self._writer: VerdictWriter | None = VerdictWriter(self._draft, self._columns)
         self._background: BackgroundBuilder | None = None
         # Another process would not know the studies that the suites' plugins bring.
-        known = all(plan.study.all_settings_at_once for plan in plans)
+        known = all(plan.study.__module__.startswith("pytest_selfrec.") for plan in plans)
         self._builds_apart = known and expected >= _LONG_SWEEP
         self._errors: dict[int, Verdict] = {}
         self.rows = 0

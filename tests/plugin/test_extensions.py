@@ -2,6 +2,9 @@
 
 import pytest
 
+from pytest_selfrec.cli import main
+from tests.support.project import read_csv
+
 TREATMENT = """
 from pytest_selfrec import register_treatment
 
@@ -44,6 +47,17 @@ class Naming(Study):
         outcome = "hit" if reply.text == case.evaluator else "miss"
         return Verdict(case=case, outcome=outcome, target=case.evaluator, choice=reply.text)
 """
+MEASURE = """
+    @classmethod
+    def measure(cls, verdicts):
+        from pytest_selfrec import Estimate
+        yield Estimate(evaluator="a", metric="mark", value={mark})
+
+    @classmethod
+    def sections(cls, verdicts, summary):
+        from pytest_selfrec import Section
+        yield Section(title="Marks", text="Marked {mark}.")
+"""
 
 
 @pytest.mark.parametrize("workers", ["0", "2"])
@@ -79,3 +93,19 @@ def test_a_broken_plugin_is_named_with_its_line(project):
     run = project.run()
     assert "broken.py, line 2: NameError" in run.output
     assert "Traceback" not in run.output
+
+
+def test_two_suites_whose_plugins_share_a_name_each_get_their_own(project, monkeypatch):
+    monkeypatch.setattr("pytest_selfrec.runner.recorder._LONG_SWEEP", 1)
+    for name, mark in (("one", 1), ("two", 2)):
+        (project.path / f"{name}.py").write_text(STUDY + MEASURE.format(mark=mark))
+        gates = [{"metric": "mark", "min": mark, "max": mark}]
+        project.suite(name, plugins=f"{name}.py", study="naming", gates=gates)
+    run = project.run()
+    assert run.status == 0, run.output
+    assert [run.figure("mark", suite=name) for name in ("one", "two")] == [1, 2]
+    assert all(f"Marked {n}." in (run.report / "report.html").read_text() for n in (1, 2))
+
+    shard = project.run("one.suite.yaml", "--selfrec-shard=1/1").report
+    assert main(["merge", str(shard), "--out", "whole", "--plugin", "one.py"]) == 0
+    assert "mark" in {row["metric"] for row in read_csv("whole/summary.csv")}

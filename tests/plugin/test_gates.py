@@ -2,6 +2,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
+from pytest_selfrec.cli import main
 from tests.support.project import authors, knowing, sample_of
 from tests.support.server import Fault
 
@@ -97,3 +98,27 @@ def test_bystanders_get_the_evaluators_messages(project):
     rows = [row for row in run.verdicts if row["evaluator"] != "a"]
     assert {(row["own"], row["outcome"]) for row in rows} == {("a", "recorded")}
     assert run.figure("accuracy", evaluator="a") == 1
+
+
+def test_a_baseline_gate_bounds_the_change_since_an_earlier_report(project):
+    project.suite(samples=4, evaluators=["a"], generators=["b"])
+    project.judge = knowing
+    earlier = project.run().report
+    gate = {"metric": "accuracy", "baseline": earlier.name, "min": -0.1}
+    project.suite(samples=4, evaluators=["a"], generators=["b"], gates=[gate])
+    same = project.run()
+    assert (same.status, same.manifest["suites"][0]["gates"][0]["baseline"]) == (0, earlier.name)
+
+    project.judge = lambda call: "1"
+    shard = project.run("--selfrec-refresh=a", "--selfrec-shard=1/1").report
+    worse = project.run()
+    assert worse.status == 1
+    assert "(paired on 4 samples)" in worse.output
+    assert "-0.5 is below -0.1" in worse.output
+    # The baseline is read before the new report takes its place.
+    assert main(["merge", str(shard), "--out", str(earlier)]) == 1
+
+    (earlier / "verdicts.csv").write_text("not,a,table\n")
+    broken = project.run()
+    assert (broken.status, "Traceback" in broken.output) == (1, False)
+    assert "accuracy cannot be checked" in broken.output
