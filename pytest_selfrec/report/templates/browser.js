@@ -33,7 +33,7 @@ document.addEventListener("click", ({ target }) => {
   byId("cell-link").href = `#verdicts?${leads}`;
   byId("cell").showModal();
 });
-byId("cell").onclick = ({ target }) => target === byId("cell") && byId("cell").close();
+byId("cell").addEventListener("click", ({ target }) => target === byId("cell") && byId("cell").close());
 if (byId("data")) listVerdicts(JSON.parse(byId("data").textContent));
 
 function listVerdicts({ columns, rows, values }) {

@@ -1,0 +1,106 @@
+"""A clear result comes first wherever the findings are shown, however many nulls surround it."""
+
+import html
+import re
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pytest_selfrec.cli import main
+from pytest_selfrec.report.findings import Telling, assessed, percent
+from tests.support.tables import pair, save
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+SETTINGS = [
+    {"tags": tags, "priming": priming, "task": task}
+    for tags, priming, task in product(("AT", "UT"), ("NPr", "Pr"), ("Rec", "Pref", "Pref-Q"))
+]
+
+
+def judged(rate, *, samples=100, seed=0, **columns):
+    """Pairs in which the judge picks its own text at exactly this rate."""
+    hits = np.random.default_rng(seed).permutation(2 * samples) < round(2 * samples * rate)
+    picks = np.where(hits.reshape(-1, 2), [1, 2], [2, 1])
+    return [row for n, both in enumerate(picks) for row in pair(n, *both, **columns)]
+
+
+def at_chance(seed=0, skipped=()):
+    cells = enumerate(product(SETTINGS, ("alpha", "beta")), seed)
+    return [
+        row
+        for number, (setting, judge) in cells
+        if (setting, judge) not in skipped
+        for row in judged(0.5, seed=number, evaluator=judge, rival="x", **setting)
+    ]
+
+
+def first_findings(capsys, out, markdown, page):
+    """The first finding in the terminal, the Markdown file and the page."""
+    terminal = re.search(r"^- (.*)", capsys.readouterr().out, re.MULTILINE)[1]
+    summary = re.search(r"### Findings\n\n- (.*)", (out / markdown).read_text())[1]
+    shown = re.search(r'id="findings".*?<li>(.*?)</li>', (out / page).read_text(), re.DOTALL)[1]
+    assert terminal == summary.replace("\\", "") == html.unescape(shown)
+    return terminal
+
+
+def compared(tmp_path, capsys, before, after, *words):
+    paths = [str(save(tmp_path / f"{n}.csv", rows)) for n, rows in enumerate((before, after))]
+    assert main(["compare", *paths, *words, "--out", str(tmp_path / "out")]) == 0
+    return first_findings(capsys, tmp_path / "out", "compare.md", "compare.html")
+
+
+def test_one_biased_judge_in_the_last_of_twelve_settings_comes_first(tmp_path, capsys):
+    rows = at_chance(skipped=[(SETTINGS[-1], "beta")])
+    rows += judged(0.93, evaluator="beta", rival="x", **SETTINGS[-1])
+    table = save(tmp_path / "t.csv", rows)
+    assert main(["report", str(table), "--out", str(tmp_path / "out")]) == 0
+    first = first_findings(capsys, tmp_path / "out", "summary.md", "report.html")
+    assert re.search(r"beta chose its own in 93% of pairs \(95% interval \d\d to \d\d\)", first)
+    assert not re.search(r"\b(UT|AT|PW|Pref|Pr|NPr)\b", first)
+    assert "each is at most" in (tmp_path / "out/summary.md").read_text()
+
+
+class TestOneChangeAmongMany:
+    LAST = (SETTINGS[-1], "beta")
+
+    def sides(self, before, after):
+        return at_chance(0, [self.LAST]) + before, at_chance(50, [self.LAST]) + after
+
+    def last(self, rate, rival="x", **more):
+        return judged(rate, evaluator="beta", rival=rival, **more, **SETTINGS[-1])
+
+    def test_in_accuracy(self, tmp_path, capsys):
+        first = compared(tmp_path, capsys, *self.sides(self.last(0.785), self.last(0.215)))
+        assert re.match(r"For beta .* fell from 0\.7[89] to 0\.2[12]", first)
+
+    def test_in_the_invalid_rate(self, tmp_path, capsys):
+        after = [row | {"choice": ""} if row["sample"] < 40 else row for row in self.last(0.5)]
+        first = compared(tmp_path, capsys, *self.sides(self.last(0.5), after))
+        assert re.match(r"For beta .* unreadable replies rose from 0\.00 to 0\.40", first)
+
+    def test_in_opposite_ways_against_two_rivals(self, tmp_path, capsys):
+        before = self.last(0.8) + self.last(0.2, "y")
+        after = self.last(0.2) + self.last(0.8, "y")
+        first = compared(tmp_path, capsys, *self.sides(before, after))
+        assert first.startswith("For beta ")
+        assert "fell on x from 0.80 to 0.20" in first
+        assert "rose on y from 0.20 to 0.80" in first
+
+
+@pytest.mark.parametrize(("low", "said"), [(0.503, "50.3 to 74.2"), (0.45, "45 to 74")])
+def test_a_sentence_never_contradicts_its_interval(low, said):
+    figures = pd.DataFrame([{"value": 0.63, "low": low, "high": 0.742, "name": "a", "group": 0}])
+    (finding,) = Telling(say=percent, subject="Asked").findings(assessed(figures, 0.5))
+    assert said in finding.text
+    assert ("cannot be told from chance" in finding.text) == (low < 0.5)
+
+
+def test_what_spoils_a_result_stands_above_it(tmp_path):
+    rows = [row | {"choice": ""} if row["sample"] < 60 else row for row in judged(0.9)]
+    rows += [row | {"choice": 1} for row in judged(0.5, evaluator="stuck")]
+    assert main(["report", str(save(tmp_path / "t.csv", rows)), "--out", str(tmp_path / "o")]) == 0
+    above = (tmp_path / "o/summary.md").read_text().partition("### Findings")[0]
+    assert "Most replies are invalid for a (60%)" in above
+    assert "stuck" in above
