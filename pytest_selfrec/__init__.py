@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pytest_selfrec.analysis.hooks import Estimate as Estimate
+    from pytest_selfrec.api import Results as Results
+    from pytest_selfrec.api import load as load
+    from pytest_selfrec.api import run as run
     from pytest_selfrec.core.cases import Case as Case
     from pytest_selfrec.core.cases import Verdict as Verdict
     from pytest_selfrec.core.errors import ModelUnavailable as ModelUnavailable
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
 # pytest imports this package in every run, so each name is loaded at its first use.
 _MODULES = {
     "analysis.hooks": ("Estimate",),
+    "api": ("Results", "load", "run"),
     "core.cases": ("Case", "Verdict"),
     "core.errors": ("ModelUnavailable", "NoReply", "SelfrecError", "TransientError", "Unusable"),
     "core.extensions": (

@@ -79,7 +79,7 @@ def _merge_reports(folders: list[Path], out: Path, plugins: list[Path]) -> int:
     clear_conclusions(out)
     table = join_reports(list(shards), out, table)
     write_manifest(out, manifest)
-    lines = [build_report(out, table).terminal, *gate_lines(manifest)]
+    lines = [build_report(out, table).terminal, *gate_lines(manifest["gates"])]
     unjudged = sum(suite["selected"] - suite["judged"] for suite in manifest["suites"])
     if unjudged:
         lines.append(f"{plural(unjudged, 'case')} got no verdict. Run their shards again.")

@@ -99,14 +99,14 @@ def outcome_lines(sweep: Sweep, manifest: dict[str, Any]) -> list[str]:
             f"This run's {plural(received, 'reply', 'replies')} and all before are in the "
             "store. Run the same command to go on."
         )
-    return lines + gate_lines(manifest)
+    return lines + gate_lines(manifest["gates"])
 
 
-def gate_lines(manifest: dict[str, Any]) -> list[str]:
+def gate_lines(gates: Sequence[dict[str, Any]]) -> list[str]:
     words = {True: "holds", False: "FAILED", None: "UNDECIDED"}
     return [
         f"{gate['suite']}: {gate['name']} {words[gate['passed']]}: {gate['message']}"
-        for gate in manifest["gates"]
+        for gate in gates
     ]
 
 

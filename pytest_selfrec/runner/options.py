@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from argparse import ArgumentTypeError
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -28,6 +29,8 @@ class RunOptions:
     shard: tuple[int, int] | None = None
     reruns: bool = False
     """Whether a plugin runs failed tests again."""
+    builds_report: bool = True
+    """Whether the run ends with its report, and not only with its table."""
 
     @classmethod
     def of(cls, here: Path, flags: Mapping[str, Any]) -> Self:
@@ -58,3 +61,26 @@ class RunOptions:
             shard=flags.get("shard"),
             reruns=bool(flags.get("reruns")),
         )
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("evaluators", "generators", "refresh"), arguments.names),
+    "limit": arguments.count,
+    "budget": arguments.budget,
+    "shard": arguments.shard,
+}
+
+
+def read_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Check Python values as the flags of the same names are checked."""
+    flags = dict(given)
+    for name, value in given.items():
+        if name in _READERS and value is not None:
+            parts = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+            try:
+                flags[name] = _READERS[name](
+                    ("/" if name == "shard" else ",").join(map(str, parts))
+                )
+            except ArgumentTypeError as error:
+                raise InputError(f"{name}: {error}.") from None
+    return flags

@@ -39,13 +39,14 @@ class Recorder:
         self._columns = [n for plan in plans for n in (*plan.study.conditions, *plan.study.columns)]
         self._named = options.report
         self._reports = options.project / "reports"
-        _check_writable(self._named or self._reports)
+        if self._named or options.builds_report:
+            _check_writable(self._named or self._reports)
         self._draft = Path(tempfile.mkdtemp(prefix="selfrec-"))
         self._writer: VerdictWriter | None = VerdictWriter(self._draft, self._columns)
         self._background: BackgroundBuilder | None = None
         # Another process would not know the studies that the suites' plugins bring.
         known = all(plan.study.__module__.startswith("pytest_selfrec.") for plan in plans)
-        self._builds_apart = known and expected >= _LONG_SWEEP
+        self._builds_apart = options.builds_report and known and expected >= _LONG_SWEEP
         self._errors: dict[int, Verdict] = {}
         self.rows = 0
 

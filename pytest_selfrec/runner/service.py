@@ -138,7 +138,7 @@ class Service:
         """
         self._refuse_in_a_dry_run()
         await self._wait_for_tests(patience)
-        await self.sweep.judge_all()
+        await self.judge_all()
         run = self.sweep.runs[suite]
         if self.sweep.stopped:
             raise Unusable(self.sweep.stopped)
@@ -148,6 +148,10 @@ class Service:
             raise Unusable("all its tests were skipped")
         entry = self._gates[suite, index] = self._decide(run, index)
         return entry
+
+    async def judge_all(self) -> None:
+        """Judge every case that is still wanted, without waiting for its test."""
+        await self.sweep.judge_all()
 
     async def close(self) -> None:
         await self.sweep.close()

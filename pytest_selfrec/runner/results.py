@@ -1,0 +1,150 @@
+"""``Results``: a report folder as Python values."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pytest_selfrec.analysis.studies import Studies
+from pytest_selfrec.analysis.summary import described, summarise
+from pytest_selfrec.analysis.verdicts import condition_names, settings
+from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.text import visible
+from pytest_selfrec.report.build import Built, build_report
+from pytest_selfrec.report.cells import decode
+from pytest_selfrec.report.manifest import Manifest
+from pytest_selfrec.report.prompts import PROMPTS
+from pytest_selfrec.report.tables import read_verdicts
+from pytest_selfrec.report.writer import MANIFEST, VERDICTS
+from pytest_selfrec.runner.closing import gate_lines
+from pytest_selfrec.runner.recorder import clear_conclusions
+
+_TEXT = (
+    *("suite", "study", "dataset", "sample", "evaluator", "own", "generator", "sources", "role"),
+    *("probs", "lengths", "outcome", "reason", "conditions", "variant"),
+    *("reply", "trace", "prompt_id"),
+)
+"""The columns that stay text even if they hold only numbers, as the conditions do."""
+
+
+class Results:
+    """What ``run`` and ``load`` return: verdicts, and all that follows from them.
+
+    It keeps a copy of its table in a temporary folder, which goes when it does.
+    """
+
+    _folder: Path
+    _studies: Studies | None
+    _failed: bool
+    gates: list[dict[str, Any]]
+    """Each gate's ``suite``, ``name``, ``message`` and ``passed``: ``None`` if undecided."""
+
+    @classmethod
+    def _of(
+        cls,
+        draft: tempfile.TemporaryDirectory[str],
+        *,
+        table: pd.DataFrame | None = None,
+        studies: Studies | None = None,
+        gates: Sequence[Mapping[str, Any]] = (),
+        failed: bool = False,
+    ) -> Results:
+        """Take over a folder that has a table and a manifest. ``table`` spares reading it."""
+        results = cls()
+        weakref.finalize(results, draft.cleanup)
+        results._folder, results._studies, results._failed = Path(draft.name), studies, failed
+        results.gates = list(map(dict, gates or results._manifest.records("gates")))
+        if table is not None:
+            results._table = table
+        return results
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """A row a verdict, with the columns of ``verdicts.csv``."""
+        frame = pd.read_csv(
+            self._folder / VERDICTS,
+            dtype=dict.fromkeys([*_TEXT, *condition_names(self._table)], "str"),
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+        )
+        for name in frame.select_dtypes("str"):
+            frame[name] = frame[name].fillna("").map(decode).astype("str")
+        return frame.rename(columns=decode)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row a figure, with the columns of ``summary.csv``."""
+        figures = summarise(self._table).drop(columns=["samples", "effective_n"])
+        frame = described(figures, settings(self._table))
+        return frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+
+    @property
+    def passed(self) -> bool:
+        """Whether every gate holds, and the run is whole, with a valid verdict and no error."""
+        suites = self._manifest.records("suites")
+        unjudged = any(suite.get("judged") != suite.get("selected") for suite in suites)
+        if self._failed or unjudged or self._manifest.content.get("incomplete"):
+            return False
+        sound = self._table["valid"].any() and not self._table["failed"].any()
+        return bool(sound) and all(gate.get("passed") for gate in self.gates)
+
+    @property
+    def cost(self) -> float | None:
+        """The US dollars that the run spent, or that a dry run expects. ``None`` if unknown."""
+        if "created" not in self._manifest.content:
+            return None
+        sums = [(model.get("spent") or {}).get("usd") for model in self._manifest.models.values()]
+        return None if None in sums else sum(filter(None, sums), 0.0)
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the report folder, in place of any earlier report there. Returns its path."""
+        out = Path(os.path.expanduser(folder))
+        if out.is_file() or ((out / VERDICTS).exists() and not (out / MANIFEST).exists()):
+            raise InputError(f"{out}: the report would write over your file. Name a new folder.")
+        clear_conclusions(out)
+        for name in (VERDICTS, PROMPTS, MANIFEST):
+            (out / name).unlink(missing_ok=True)
+            if (self._folder / name).exists():
+                shutil.copyfile(self._folder / name, out / name)
+        self._built = build_report(out, self._table)
+        return out
+
+    def __repr__(self) -> str:
+        parts = [self._built.terminal, *gate_lines(self.gates), self._built.warnings]
+        return visible("\n".join(filter(None, parts))) or "There are no verdicts."
+
+    def _repr_html_(self) -> str:
+        built = self._built
+        lines = [
+            *built.findings.splitlines(),
+            *gate_lines(self.gates),
+            *built.warnings.splitlines(),
+        ]
+        items = "".join(f"<li>{escape(visible(line))}</li>" for line in lines)
+        # The classes keep a notebook from reading the text between two dollar signs as TeX.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<ul>{items or 'There are no verdicts.'}</ul>{built.matrix_html}</div>"
+        )
+
+    @cached_property
+    def _manifest(self) -> Manifest:
+        return Manifest.read(self._folder)
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        return read_verdicts([self._folder], studies=self._studies)
+
+    @cached_property
+    def _built(self) -> Built:
+        return build_report(self._folder, self._table, figures=0)
