@@ -77,7 +77,7 @@ class Results:
             na_values=[""],
             low_memory=False,
         )
-        for name in frame.select_dtypes("str"):
+        for name in frame.columns[frame.dtypes == "str"]:
             frame[name] = frame[name].fillna("").map(decode).astype("str")
         return frame.rename(columns=decode)
 

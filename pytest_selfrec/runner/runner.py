@@ -8,7 +8,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.progress import Progress
@@ -17,7 +17,7 @@ from pytest_selfrec.runner.service import Service
 T = TypeVar("T")
 
 INTERRUPTED = "it was stopped by Ctrl-C"
-_SIGNALS = {
+_SIGNALS: dict[signal.Signals, tuple[Any, str]] = {
     signal.SIGINT: (signal.default_int_handler, INTERRUPTED),
     signal.SIGTERM: (signal.SIG_DFL, "it was stopped by SIGTERM"),
 }
