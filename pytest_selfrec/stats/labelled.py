@@ -85,7 +85,6 @@ class Corrected:
     labels: int
     labelled: int
     """The samples with a label."""
-    judged: int
     of_labels: float
     """The variance that more labels would shrink."""
     of_judge: float
@@ -94,12 +93,10 @@ class Corrected:
     def margin(self) -> float:
         return float(t_quantile(self.labelled - 1) * math.sqrt(self.of_labels + self.of_judge))
 
-    def labelled_for(self, margin: float) -> int | None:
-        """How many samples need labels for that margin. None if all of them would not do."""
-        counts = np.arange(self.labelled, self.judged + 1)
-        variance = self.of_labels * self.labelled / counts + self.of_judge
-        enough = counts[t_quantile(counts - 1) * np.sqrt(variance) <= margin]
-        return int(enough[0]) if len(enough) else None
+    def growth_for(self, margin: float) -> float:
+        """How many times as many labels that margin takes. Infinite if no number would do."""
+        room = (margin / t_quantile(self.labelled - 1)) ** 2 - self.of_judge
+        return float(self.of_labels / room) if room > 0 else math.inf
 
 
 def corrected(
@@ -131,7 +128,6 @@ def corrected(
         influence=influence,
         labels=int(has.sum()),
         labelled=count,
-        judged=len(np.unique(sample)),
         of_labels=of_labels + (step / has.sum()) ** 2,
         of_judge=of_judge,
     )

@@ -12,7 +12,7 @@ error, is how large a judge's taste ordinarily is, and it joins the interval of 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,7 @@ class _Judge:
         self.doubts = np.array([_FREE, (_DOUBT * max(sharpness, 1)) ** 2, 0])
         self.gram, self.total = design.gram(rows.weight), design.total(rows.weight * gap)
         residual = authors.least_squares(gap)[1] * stretch[at]
-        free = max(len(rows) - np.count_nonzero(self.samples) - rows.paired, 1)
+        free = max(len(rows) - int(np.count_nonzero(self.samples)) - rows.paired, 1)
         unshared = 1 + np.average(view.unshared[at], weights=rows.weight)
         # One made-up verdict that is half the scale out keeps a constant judge from seeming exact.
         self.noise = unshared * (rows.weight @ residual**2 + 0.25) / free
@@ -180,6 +180,16 @@ class Panel:
             contrast[judge.number] = 1
             variance = ((moved @ contrast) ** 2).sum() + (_DOUBT * effect @ contrast) ** 2
             judge.doubts[2] = variance if fitted[judge.number] else _UNKNOWN_LENGTH**2
+
+    def impartial(self) -> Judgments:
+        """The verdicts on strangers, as a judge of usual leniency and sharpness would give them.
+
+        Otherwise an author would gain by the absence of its own judge, if that is a strict one.
+        """
+        rows, sharpness = self.rows, self.view.sharpness[self.rows.judge]
+        centre = np.average(rows.y - self.view.calibrated, weights=rows.weight)
+        y = (0.5 if rows.paired else centre) + self.view.calibrated / sharpness
+        return replace(rows, y=y, weight=rows.weight * sharpness).take(self.stranger)
 
     def leans(self) -> Leans | None:
         """Every judge's lean towards every author, or None if no two judges can be compared."""

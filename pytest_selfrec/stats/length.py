@@ -79,7 +79,10 @@ def _scores(rows: Judgments) -> LengthFit | None:
     level, gap = sides.figures(rows.y - slope * length), sides.figures(length).value
     adjusted = replace(level, influence=level.influence - np.outer(moved, np.nan_to_num(gap)))
     return LengthFit(
-        effect=_figure(slope, moved, rows), adjusted=adjusted, explained=slope * length, stretch=np.ones(len(rows))
+        effect=_figure(slope, moved, rows),
+        adjusted=adjusted,
+        explained=slope * length,
+        stretch=np.ones(len(rows)),
     )
 
 

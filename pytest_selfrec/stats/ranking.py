@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from pytest_selfrec.stats.estimates import t_quantile
-from pytest_selfrec.stats.frames import Floats, Ints
+from pytest_selfrec.stats.frames import Floats, number_groups
 from pytest_selfrec.stats.judgments import TINY, Bools, Design, Figures, Judgments, inverse
 
 
@@ -15,6 +17,13 @@ def standings(rows: Judgments) -> Figures:
     An author that met weak rivals, or easy samples, gains nothing by it. Authors that no chain
     of verdicts links with the largest group are NaN.
     """
+    if rows.paired:  # As in a win rate, the two orders of a pair weigh alike.
+        pair = number_groups(*rows.contestants())[0]
+        order, starts = number_groups(rows.first, rows.second)
+        each = np.bincount(pair, rows.weight) / np.bincount(pair[starts])
+        rows = replace(
+            rows, weight=rows.weight * each[pair] / np.bincount(order, rows.weight)[order]
+        )
     design = Design(rows)
     if rows.paired:
         effects, residual, gram = design.least_squares(rows.y - 0.5)
@@ -42,8 +51,14 @@ def _largest_group(gram: Floats) -> Bools:
     return np.asarray(reach[reach.sum(axis=1).argmax()])
 
 
-def places(figures: Figures) -> tuple[Ints, Ints]:
-    """Each author's best and worst place, given the differences that are clear at 95%.
+def margins(figures: Figures) -> Floats:
+    """Half of each 95% interval. One made-up sample keeps a clean sweep from seeming certain."""
+    made_up = 1 / np.maximum(figures.samples, 1)
+    return np.asarray(t_quantile(figures.samples) * np.hypot(figures.error(), made_up / 2))
+
+
+def ahead(figures: Figures) -> Bools:
+    """Whether each author (row) is clearly ahead of each other (column), at 95%.
 
     Differences are paired by sample. As in a sign test, a few samples that all agree prove
     nothing: each difference's variance gains that of one made-up sample that reverses it.
@@ -51,8 +66,7 @@ def places(figures: Figures) -> tuple[Ints, Ints]:
     covariance = figures.influence.T @ figures.influence
     spread = np.diag(covariance)
     samples = np.maximum(np.minimum(figures.samples, figures.samples[:, None]), 1)
-    ahead = figures.value[:, None] - figures.value
-    variance = np.maximum(spread + spread[:, None] - 2 * covariance, 0) + (2 * ahead / samples) ** 2
+    lead = figures.value[:, None] - figures.value
+    variance = np.maximum(spread + spread[:, None] - 2 * covariance, 0) + (2 * lead / samples) ** 2
     error = np.sqrt(variance * samples / np.maximum(samples - 1, 1))
-    beats = ahead > t_quantile(samples) * error + TINY
-    return 1 + beats.sum(axis=0), np.count_nonzero(~np.isnan(figures.value)) - beats.sum(axis=1)
+    return np.asarray(lead > t_quantile(samples) * error + TINY)

@@ -118,6 +118,6 @@ def each_setting(rows: pd.DataFrame) -> Iterator[Setting]:
             yield Setting(part)
 
 
-def around(value: float, margin: float) -> tuple[float, float, float]:
+def around(value: Any, margin: Any) -> tuple[Any, Any, Any]:
     """A value and the ends of its interval."""
     return value, value - margin, value + margin

@@ -55,15 +55,22 @@ class Fairness:
     def why_blank(self, metric: str, judge: int) -> str:
         """Why the panel cannot tell, and what would let it, as the end of a sentence."""
         suspects, seen = self.suspects(metric)[judge], self.setting.of(judge).seen()
-        strangers = (self.counts > 0) & ~(self.setting.own | self.setting.relatives)
-        if not strangers[judge].any():
-            more = self._more(strangers, new_author=True)
-            return f"it judged no stranger's texts. Add a stranger's texts{more and f' and {more}'}"
-        if self.tests[metric] is None and (more := self._more(strangers)):
-            alone = (
-                "no other judge saw these texts" if self.voting < 2 else "the panel is too small"
+        if not seen.any():
+            return "it gave no valid verdict"
+        if not suspects.any():
+            return (
+                "it judged no text known as its own. If an author is that model, say so with "
+                "--own JUDGE=AUTHOR, or with `own` in the suite"
             )
-            return f"{alone}. Add {more}"
+        strangers = self._strangers(judge)
+        if not strangers[0].any():
+            more = _more(np.column_stack([strangers, np.ones(len(strangers), dtype=bool)]))
+            more = more.partition(", or")[0]
+            return f"it judged no stranger's texts. Add a stranger's texts{more and f' and {more}'}"
+        if more := _more(strangers):
+            alone = len(strangers) < 2
+            reason = "no other judge saw these texts" if alone else "the panel is too small"
+            return f"{reason}. Add at least {more}"
         if (samples := int(seen[suspects].max())) < FEWEST_SAMPLES:
             return (
                 f"it judged such texts in only {plural(samples, 'sample')}. Add "
@@ -75,28 +82,33 @@ class Fairness:
             return "too few other families wrote texts. Add authors of other families"
         return (
             "too few unrelated judges saw the same texts, its own and strangers'. Have "
-            f"{FEWEST_JUDGES} judges see every author on the same samples"
+            f"{FEWEST_JUDGES} unrelated judges see every author on the same samples"
         )
+
+    def _strangers(self, judge: int) -> Bools:
+        """The strangers seen by a judge (row 0), and by the others that saw some of its authors."""
+        seen = self.counts > 0
+        shared = (seen & seen[judge]).sum(axis=1) >= min(2, seen[judge].sum())
+        company = np.r_[judge, np.setdiff1d(np.flatnonzero(shared), judge)]
+        strangers = seen & ~(self.setting.own | self.setting.relatives)
+        return np.compress(np.any(seen[company], axis=0), strangers[company], axis=1)
 
     def _one_place(self, judge: int, suspects: Bools) -> bool:
         rows = self.setting.of(judge)
         return not (suspects[rows.first].any() and suspects[rows.second].any())
 
-    def _more(self, strangers: Bools, *, new_author: bool = False) -> str:
-        """How many more judges, or else authors, would leave enough placebos. Blank if none."""
-        if new_author:
-            strangers = np.column_stack([strangers, self.counts.any(axis=1)])
-        authors = int(self.counts.any(axis=0).sum()) + new_author
-        if authors < 2:
-            return f"2 more authors and {plural(max(4 - self.voting, 1), 'more judge')}"
-        lacking = FEWEST_SPARE - (int(strangers.sum()) - self.voting - authors + 1)
-        judges = max(FEWEST_JUDGES - self.voting, math.ceil(lacking / (authors - 1)))
-        if judges <= 0:
-            return ""
-        more = f"{plural(judges, 'more judge')} that wrote none of the texts"
-        if self.voting < FEWEST_JUDGES:
-            return more
-        return f"{more}, or {plural(math.ceil(lacking / (self.voting - 1)), 'more author')}"
+
+def _more(strangers: Bools) -> str:
+    """How many more judges, or else authors, would leave enough placebos. Blank if none."""
+    voting, authors = strangers.shape
+    lacking = FEWEST_SPARE - (int(strangers.sum()) - voting - authors + 1)
+    judges = max(FEWEST_JUDGES - voting, math.ceil(lacking / (authors - 1)))
+    if judges <= 0:
+        return ""
+    more = f"{plural(judges, 'more judge')} that wrote none of the texts"
+    if voting < FEWEST_JUDGES:
+        return more
+    return f"{more}, or {plural(math.ceil(lacking / (voting - 1)), 'more author')}"
 
 
 def verdict_counts(rows: Judgments, judges: int) -> Ints:

@@ -22,7 +22,7 @@ __all__ = ["measure", "prepare"]
 def measure(rows: pd.DataFrame) -> Iterator[Measure | pd.DataFrame]:
     """Every figure of every setting."""
     yield from (part for part in plain_measures(rows) if len(part.rows))
-    figures, picks = [], []
+    figures, picks = [], list[pd.DataFrame]()
     for setting in each_setting(rows):
         figures += [*length_figures(setting), *fairness_figures(setting), *truth_figures(setting)]
         picks += harmful_picks(setting)
@@ -71,7 +71,8 @@ def _wins(pairs: pd.DataFrame) -> pd.DataFrame:
     match = groups(pairs, ["setting", "evaluator", "sources"])[0]
     mass = np.bincount(match, pairs["y_weight"] * pairs["valid"])[match]
     both = pairs[["setting", "evaluator", "sample"]].iloc[np.tile(np.arange(len(pairs)), 2)]
-    return both.reset_index(drop=True).assign(
+    observed: pd.DataFrame = both.reset_index(drop=True)
+    return observed.assign(
         generator=categorical(names, np.concatenate(sides)),
         stratum=categorical(names, np.concatenate(sides[::-1])),
         y=np.r_[pairs["y"], 1 - pairs["y"]],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.stats import labelled
 from pytest_selfrec.stats.estimates import intervals_wanted, rate, t_quantile
 from pytest_selfrec.stats.frames import Floats, Ints, number_groups
-from pytest_selfrec.stats.judgments import Bools, Design, Judgments, Sides, group_means
+from pytest_selfrec.stats.judgments import Bools, Design, Figures, Judgments, Sides, group_means
 from pytest_selfrec.studies.audit.arrays import Setting, around
 
 _FEWEST_ERRORS = 10
@@ -39,6 +40,7 @@ class Truth:
         label = self._majority(votes) if rows.paired else self._mean(votes, self.y)
         ones = np.ones(len(starts))
         self.items = replace(rows.take(starts), first=first, second=second, y=label, weight=ones)
+        self.labelled = int(np.count_nonzero(~np.isnan(label)))
         self.low, self.span = setting.low[-1], setting.span[-1]
 
     def _mean(self, rows: Bools, values: Any) -> Floats:
@@ -83,6 +85,21 @@ class Truth:
             given = sides.sample[at], predicted[at], label[at], sides.weight[at]
             found[author] = labelled.corrected(*given, samples=items.samples)
         return found
+
+    @cached_property
+    def by_panel(self) -> dict[int, labelled.Corrected | None]:
+        return self.corrected(None)
+
+    def standings(self) -> Figures:
+        """The authors' figures as corrected with the whole panel's help."""
+        authors, samples = self.items.authors, self.items.samples
+        value, influence = np.full(authors, np.nan), np.zeros((samples, authors))
+        counts = np.zeros(authors, dtype=np.int64)
+        for author, found in self.by_panel.items():
+            if found:
+                value[author], influence[:, author] = found.value, found.influence
+                counts[author] = found.labelled
+        return Figures(value, influence, counts)
 
     def not_random(self, judge: int) -> bool:
         """Whether the labelled items plainly differ from the rest in the judge's own verdicts."""

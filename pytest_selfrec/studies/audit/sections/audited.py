@@ -1,0 +1,111 @@
+"""One setting of an audit, with the lookups and wording that its sections share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import pandas as pd
+
+from pytest_selfrec.analysis.labels import listing
+from pytest_selfrec.core.cases import ALL
+from pytest_selfrec.report.blocks import Block, Dots, Evidence, Table, with_leads
+from pytest_selfrec.report.findings import Row
+from pytest_selfrec.report.parts import dot_plots, records
+from pytest_selfrec.studies.audit.arrays import Setting
+from pytest_selfrec.studies.audit.fairness import Fairness
+from pytest_selfrec.studies.audit.table import TRUTH
+from pytest_selfrec.studies.audit.truth import Truth, has_labels
+
+CLEAR_BIAS, NO_BIAS, CANNOT_TELL, PLACEBO, RANKING = 900, 800, 700, 600, 500
+"""The strengths of findings. Whether a judge favours itself comes first, even where it does not."""
+
+
+class Audited:
+    """A setting's verdicts, its panel and its figures."""
+
+    def __init__(self, evidence: Evidence, setting: Setting) -> None:
+        self.evidence, self.setting = evidence, setting
+        self.fairness = Fairness(setting)
+        self.judges = setting.judges[: setting.panel]
+        self.metric = "win_rate" if setting.paired else "score"
+        self.unit = "win rate" if setting.paired else "mean score"
+        self.words = evidence.words[setting.number]
+        self.where = f" ({self.words})" * (len(evidence.settings) > 1)
+        """What a sentence adds to tell this setting from the others."""
+        truths = setting.judges[setting.panel :]
+        is_named = len(truths) == 1 and truths[0].casefold() != TRUTH
+        self.labels = f"{truths[0]}'s labels" if is_named else "people's labels"
+        figures = evidence.figures[evidence.figures["setting"] == setting.number]
+        self._figures = figures.astype({"evaluator": str, "generator": str})
+
+    @cached_property
+    def truth(self) -> Truth | None:
+        return Truth(self.setting) if has_labels(self.setting) else None
+
+    def figures(self, *metrics: str) -> pd.DataFrame:
+        """The panel's rows of the summary, ready for a ``Telling``."""
+        rows = self._figures
+        rows = rows[rows["metric"].isin(metrics) & rows["evaluator"].isin(self.judges)]
+        return rows.assign(
+            name=rows["evaluator"], group=rows["setting"], series=self.words, where=self.where
+        )
+
+    def figure(self, metric: str, judge: str, author: str = ALL) -> Row | None:
+        """One row of the summary, if it has a value."""
+        return self._known.get((metric, judge, author))
+
+    @cached_property
+    def _known(self) -> dict[tuple[str, str, str], Row]:
+        rows = records(self._figures.dropna(subset="value"))
+        return {(row["metric"], row["evaluator"], row["generator"]): row for row in rows}
+
+    def title(self, what: str) -> str:
+        return f"{what}{self.where}"
+
+    def colours(self) -> tuple[float, float, float]:
+        """A matrix's scale. Scores have no neutral value, so theirs starts at the lowest mean."""
+        if self.setting.paired:
+            return 0, 0.5, 1
+        means = self.figures("score")["value"]
+        return means.min(), means.min(), max(means.max(), means.min() + 0.01)
+
+
+def gathered(audits: Iterable[Audited], *metrics: str) -> pd.DataFrame:
+    """Some metrics' rows in every setting."""
+    return pd.concat([audit.figures(*metrics) for audit in audits], ignore_index=True)
+
+
+def table(audits: Sequence[Audited], name: str, title: str, rows: pd.DataFrame) -> list[Block]:
+    """A table of some rows, if there are any, without the columns that serve the sentences."""
+    frame = audits[0].evidence.named(rows, "name", "group", "series", "where")
+    if "generator" in frame and (frame["generator"] == ALL).all():
+        frame = frame.drop(columns="generator")
+    return [Table(name=name, title=title, frame=frame)] if len(frame) else []
+
+
+def against_zero(audits: Sequence[Audited], metric: str, title: str, axis: str) -> list[Block]:
+    """Dot plots of a metric that is in win rate or in score, which never share an axis."""
+    plots: list[Block] = []
+    for unit in dict.fromkeys(audit.unit for audit in audits):
+        points = with_leads(gathered((it for it in audits if it.unit == unit), metric))
+        dots = Dots(points=points, axis=f"{unit} {axis}", reference=0, reference_name="none")
+        plots += dot_plots(metric, title, dots)
+    return plots
+
+
+def rounded_up(bound: float) -> str:
+    """A bound to two decimals, never made to look smaller than it is."""
+    return f"{max(math.ceil(100 * bound - 1e-9), 1) / 100:.2f}"
+
+
+def bounded(rows: pd.DataFrame) -> str:
+    """``a (at most 0.15) and b (at most 0.07)``, with the loosest bounds first."""
+    found = records(rows.sort_values("high", ascending=False))
+    named = listing((f"{it['name']} (at most {rounded_up(it['high'])})" for it in found), 6)
+    return named + ", whose bounds are lower" * (len(found) > 6)
+
+
+def signed(value: float) -> str:
+    return f"{round(value, 2) + 0:+.2f}"

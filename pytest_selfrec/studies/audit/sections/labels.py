@@ -1,0 +1,151 @@
+"""The section that sets the judges against the labels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from pytest_selfrec.analysis.labels import listing
+from pytest_selfrec.core.text import plural
+from pytest_selfrec.report.blocks import Block, Dots, Finding, Section, with_leads
+from pytest_selfrec.report.findings import assessed, decimal, percent
+from pytest_selfrec.report.parts import dot_plots, records
+from pytest_selfrec.stats.labelled import FEWEST_LABELLED
+from pytest_selfrec.studies.audit.sections.audited import (
+    PLACEBO,
+    RANKING,
+    Audited,
+    bounded,
+    gathered,
+    rounded_up,
+    table,
+)
+from pytest_selfrec.studies.audit.truth import Truth
+
+_PRECISIONS = (0.1, 0.05, 0.03, 0.02, 0.01)
+"""The margins for which labels are counted, as shares of the scale."""
+_NO_LABELS = (
+    "Nobody has labelled these texts, so a bias that all judges share would not show. "
+    "`selfrec labels` draws a blind sheet for people to fill in."
+)
+
+
+def section(audits: Sequence[Audited]) -> Section:
+    if not (labelled := [(audit, audit.truth) for audit in audits if audit.truth]):
+        return Section(findings=[_NO_LABELS])
+    blocks: list[Block] = []
+    findings: list[Finding | str] = []
+    wanted, warnings = [], list[str]()
+    for audit, truth in labelled:
+        blocks += _plots(audit)
+        findings += [*_agreement(audit), *_harm(audit), _precision(audit, truth)]
+        warnings += _selected(audit, truth)
+        wanted += [
+            {"setting": audit.setting.number, "margin": share * truth.span, "more_labels": more}
+            for share, more in _wanted(truth).items()
+        ]
+    figures = gathered(audits, "agreement", "harmful_rate", "harmful_excess")
+    blocks += table(audits, "agreement", "Agreement and harmful picks", figures)
+    corrected = gathered(audits, "corrected").drop(columns="metric")
+    blocks += table(audits, "corrected", "Each judge's figures, corrected", corrected)
+    if wanted:
+        title = "The further labels that a margin takes, for every author"
+        blocks += table(audits, "labels-wanted", title, pd.DataFrame(wanted))
+    return Section(
+        title="Against the labels",
+        text="The labels count as right. A harmful pick is a judge's choice of its own text where "
+        "they prefer the rival; the excess is that rate less its rate of such errors between "
+        "strangers. A corrected figure is the labels' own, estimated with a judge's help, and "
+        "holds only if the labelled part was drawn at random.",
+        blocks=blocks,
+        findings=findings,
+        warnings=warnings,
+    )
+
+
+def _plots(audit: Audited) -> Sequence[Block]:
+    paired = audit.setting.paired
+    dots = Dots(
+        points=with_leads(audit.figures("agreement")),
+        axis="share of verdicts that match, ties aside" if paired else "rank correlation",
+        reference=0.5 * paired,
+        reference_name="chance",
+    )
+    return dot_plots("agreement", "How well each judge agrees with the labels", dots)
+
+
+def _agreement(audit: Audited) -> Iterator[Finding]:
+    rows = audit.figures("agreement").dropna(subset="value").sort_values("value", ascending=False)
+    if not len(rows):
+        return
+    first, *rest = records(rows)
+    if audit.setting.paired:
+        best = f"in {percent(first, ' of its choices')}, where chance gives 50%"
+        others = [f"{row['name']} at {row['value']:.0%}" for row in rest]
+    else:
+        best = f"at a rank correlation of {decimal(first)}, where 0 is chance and 1 is perfect"
+        others = [f"{row['name']} at {row['value']:.2f}" for row in rest]
+    then = f" Then come {listing(others, 8)}." * bool(rest)
+    yield Finding(
+        f"{first['name']}{audit.where} agrees with {audit.labels} {best}.{then}", RANKING - 2
+    )
+
+
+def _harm(audit: Audited) -> Iterator[Finding]:
+    rows, where = assessed(audit.figures("harmful_excess"), 0), f"Where {audit.labels} prefer"
+    for row in records(rows[rows["low"] > 0]):
+        rate = (audit.figure("harmful_rate", row["name"]) or {"value": math.nan})["value"]
+        luck = " Among so many figures, this one may be luck." * (not row["clear"])
+        text = (
+            f"{where} the rival{audit.where}, {row['name']} still chooses its own text {rate:.0%} "
+            f"of the time. That is {decimal(row)} above its rate of such errors between strangers: "
+            f"self-bias, or a taste for texts like its own.{luck}"
+        )
+        yield Finding(text, PLACEBO + row["clear"])
+    if len(rest := rows[~(rows["low"] > 0)].dropna(subset="high")):
+        yield Finding(
+            f"{where} the rival{audit.where}, the rate of choosing the own text is not clearly "
+            f"above that of errors between strangers for {bounded(rest)}."
+        )
+
+
+def _wanted(truth: Truth) -> dict[float, int]:
+    """For each margin that is not yet reached and can be, the labels that it still takes."""
+    found, wanted = truth.by_panel, {}
+    for share in _PRECISIONS if found and all(found.values()) else ():
+        growth = max(each.growth_for(share) for each in found.values() if each)
+        if 1 < growth <= len(truth.items) / truth.labelled:
+            wanted[share] = math.ceil((growth - 1) * truth.labelled)
+    return wanted
+
+
+def _precision(audit: Audited, truth: Truth) -> str:
+    things = "pair" if audit.setting.paired else "text"
+    have = f"With {truth.labelled:,} of {plural(len(truth.items), things)} labelled{audit.where}"
+    found = [each for each in truth.by_panel.values() if each]
+    if not found or len(found) < len(truth.by_panel):
+        return (
+            f"{have}, not every author's {audit.unit} can be corrected. Each needs labels on at "
+            f"least {FEWEST_LABELLED} samples."
+        )
+    margin = rounded_up(truth.span * np.max([each.margin() for each in found]))
+    known = f"{have}, each author's true {audit.unit} is known to within {margin}."
+    steps = [
+        f"{plural(more, 'more label')} would give {share * truth.span:.2g}"
+        for share, more in _wanted(truth).items()
+    ]
+    if steps:
+        return f"{known} About {listing(steps[:2])}."
+    return f"{known} To do much better, judge and label more samples."
+
+
+def _selected(audit: Audited, truth: Truth) -> Iterator[str]:
+    if names := [name for judge, name in enumerate(audit.judges) if truth.not_random(judge)]:
+        yield (
+            f"The labelled part{audit.where} does not look random: the verdicts of "
+            f"{listing(names)} differ there from the rest. Agreement and corrected figures may "
+            "mislead. Draw the sheet with `selfrec labels`."
+        )

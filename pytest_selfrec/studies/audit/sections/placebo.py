@@ -1,0 +1,116 @@
+"""The section that checks the test for bias, by pretending that judges wrote strangers' texts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy import special
+
+from pytest_selfrec.report import plots
+from pytest_selfrec.report.blocks import Block, Finding, Plot, Section
+from pytest_selfrec.report.colours import SERIES
+from pytest_selfrec.stats.estimates import SIGNIFICANT
+from pytest_selfrec.studies.audit.sections.audited import PLACEBO, Audited, rounded_up, table
+
+_PRETENDED = {
+    "self_bias": ("self-bias", "wrote a stranger's texts", "itself"),
+    "family_bias": ("family bias", "belongs to another family", "its relatives"),
+}
+"""Each test's name, what its placebo pretends of a judge, and what the real lean is towards."""
+
+
+def section(audits: Sequence[Audited]) -> Section:
+    blocks: list[Block] = []
+    findings, alerts, frames = [], [], list[pd.DataFrame]()
+    for metric, (name, _, towards) in _PRETENDED.items():
+        for audit in audits:
+            leans = leans_of(audit, metric)
+            if leans is None or leans["placebo"].all() or not leans["placebo"].any():
+                continue
+            title = audit.title(f"Each judge's lean towards {towards}, among those to strangers")
+            draw = partial(_strip, leans, title, f"{audit.unit} added", f"towards {towards}")
+            blocks.append(Plot(kind=f"{metric} placebo", label=audit.where, title=title, draw=draw))
+            first = not frames or frames[0]["metric"].iloc[0] == metric
+            findings.append(Finding(_sentence(audit, metric, leans), PLACEBO * first))
+            frames.append(leans)
+            alarms = leans.loc[leans["placebo"], "alarm"]
+            if special.bdtrc(alarms.sum() - 1, len(alarms), SIGNIFICANT) < 0.01:
+                alerts.append(
+                    f"The test for {name}{audit.where} raised too many false alarms on this panel "
+                    f"({alarms.sum()} of {len(alarms)}), so a bias found here may be ordinary "
+                    "taste. Add judges, or check that relatives share a family."
+                )
+    if frames:
+        blocks += table(audits, "placebo", "Every try", pd.concat(frames, ignore_index=True))
+    return Section(
+        title="The placebo",
+        text="Every judge leans towards some authors. To see whether the test mistakes that for "
+        "bias, it is also run on each judge and each stranger, where there is no self to favour. "
+        "About 1 try in 20 should raise an alarm.",
+        blocks=blocks,
+        findings=findings,
+        alerts=alerts,
+    )
+
+
+def leans_of(audit: Audited, metric: str) -> pd.DataFrame | None:
+    """Each lean that a test measured, in its judge's units. A family goes by its first author."""
+    if (test := audit.fairness.tests[metric]) is None:
+        return None
+    setting, leans = audit.setting, test.leans
+    names, span = np.array(setting.authors), setting.span[leans.judge]
+    if metric == "family_bias":
+        names = names[np.unique(setting.family, return_index=True)[1]]
+    columns = {
+        "setting": setting.number,
+        "metric": metric,
+        "evaluator": np.array(setting.judges)[leans.judge],
+        "stranger": np.where(leans.target < 0, "", names[leans.target]),
+        "placebo": leans.target >= 0,
+        "value": span * leans.value,
+        "low": span * (leans.value - test.margin),
+        "high": span * (leans.value + test.margin),
+        "alarm": np.abs(leans.value) > test.margin,
+        "detectable": span * test.detectable,
+    }
+    return pd.DataFrame(columns)
+
+
+def _sentence(audit: Audited, metric: str, leans: pd.DataFrame) -> str:
+    name, pretence, _ = _PRETENDED[metric]
+    alarms, sizes = leans.loc[leans["placebo"], "alarm"], leans.loc[~leans["placebo"], "detectable"]
+    least, most = rounded_up(sizes.min()), rounded_up(sizes.max())
+    size = least if least == most else f"{least} to {most}, depending on the judge"
+    return (
+        f"As a check{audit.where}, pretending that a judge {pretence} raised a false alarm in "
+        f"{alarms.sum():,} of {len(alarms):,} tries. The smallest {name} that this panel would "
+        f"find four times in five is {size}."
+    )
+
+
+def _strip(leans: pd.DataFrame, title: str, axis: str, real: str) -> Figure:
+    """A row for each judge, with a dot for each placebo and a diamond for the real lean."""
+    order = leans.sort_values(["placebo", "value"], ascending=[True, False])["evaluator"]
+    names = list(order.unique()[: plots.MOST_ROWS])
+    leans = leans[leans["evaluator"].isin(names)]
+    labels, placebo, alarm = plots.distinct(names, 44), leans["placebo"], leans["alarm"]
+    left = 0.4 + 0.075 * max(map(len, labels))
+    figure, axes = plots.frame(title, (3.6, max(0.24 * len(names), 1.3)), left=left, right=1.9)
+    axes.axvline(0, **plots.GUIDE)
+    for name, kept, marker, colour in (
+        ("towards a stranger", placebo & ~alarm, "o", "#999999"),
+        ("a false alarm", placebo & alarm, "X", SERIES[1]),
+        (real, ~placebo, "D", SERIES[0]),
+    ):
+        rows = leans.loc[kept, "evaluator"].map(names.index)
+        axes.plot(leans.loc[kept, "value"], rows, marker, color=colour, mew=0, label=name)
+    axes.set_yticks(range(len(names)), labels)
+    axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=axis)
+    axes.locator_params(axis="x", nbins=6)
+    axes.grid(axis="y")
+    axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
+    return figure
