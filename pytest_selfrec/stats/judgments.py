@@ -142,7 +142,7 @@ def inverse(gram: Floats) -> Floats:
     """The pseudo-inverse, since only differences between authors are known."""
     if np.abs(gram).max(initial=0) < 1e-9:
         return np.zeros_like(gram)
-    return np.linalg.pinv(gram, 1e-10, hermitian=True)
+    return np.asarray(np.linalg.pinv(gram, 1e-10, hermitian=True), dtype=float)
 
 
 def group_means(group: Ints, values: Floats, weight: Floats) -> Floats:
@@ -180,4 +180,4 @@ class Sides:
             self.weight * (y - value[self.author]),
             rows.samples * rows.authors,
         )
-        return Figures(value, moved.reshape(rows.samples, rows.authors), samples)
+        return Figures(value, moved.astype(float).reshape(rows.samples, rows.authors), samples)

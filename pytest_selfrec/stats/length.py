@@ -88,7 +88,7 @@ def _scores(rows: Judgments) -> LengthFit | None:
 
 def _spent(rows: Judgments) -> float:
     """Residuals are smaller than errors by about this factor, as the fit has used some up."""
-    return float(np.sqrt(len(rows) / max(len(rows) - np.count_nonzero(rows.seen()) - 1, 1)))
+    return float(np.sqrt(len(rows) / max(len(rows) - int((rows.seen() > 0).sum()) - 1, 1)))
 
 
 def _pairs(rows: Judgments) -> LengthFit | None:
