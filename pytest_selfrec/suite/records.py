@@ -106,7 +106,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _json_error(path: Path, began: int, error: json.JSONDecodeError) -> InputError:
     found = error.doc[error.pos : error.pos + 1]
     if not found or "Unterminated" in error.msg:
-        hint = "The file ends too soon: complete or delete its last row."
+        hint = "The file may be cut short: copy it again, or complete or delete its last row."
     elif "control character" in error.msg:
         hint = "Close the quote, or write a line break as \\n and a tab as \\t."
     elif "escape" in error.msg:

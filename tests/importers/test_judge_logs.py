@@ -254,13 +254,13 @@ def test_a_missing_name_is_asked_for(read, records, option):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (json.dumps(logs.mt_single()) + '\n\n{"question_id": 2, "mod', "line 3: .* cut short"),
+        (json.dumps(logs.mt_single()) + '\n\n{"question_id": 2, "mod', "line 3, .* cut short"),
         (json.dumps(logs.mt_single()) + '\n\n{"question_id": 2}', "line 3: judge is missing"),
         (json.dumps([logs.alpaca(), logs.alpaca(preference="A")]), "record 2: preference is amiss"),
         (json.dumps([logs.alpaca(), 7]), "record 2: the record is amiss"),
         ('{"rows": []}', "not a format that we know. Give a table of verdicts, or a log of Alp"),
         ("", "not a format that we know"),
-        ("[" * 100_000, "not whole JSON"),
+        ("[" * 100_000, "too deep"),
     ],
     ids=["cut", "field", "value", "record", "unknown", "empty", "deep"],
 )

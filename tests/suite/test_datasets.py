@@ -155,7 +155,7 @@ def test_offset_and_limit_select_from_the_whole_pool(load):
         ("a.csv", "id,input,outputs.a,outputs.a\n1,a,b,c\n", "2 columns named 'outputs.a'"),
         ("a.csv", "id,input,outputs\n1,a,b\n", "must give each text its source"),
         ("a.csv", "id,input,reference,outputs.human\n1,a,b,c\n", "one source, and differ"),
-        ("a.jsonl", LINES + '{"id": "3", "input": "cut', "line 3, column 22.*ends too soon"),
+        ("a.jsonl", LINES + '{"id": "3", "input": "cut', "line 3, column 22.*cut short"),
         ("a.jsonl", "{'id': 1}", "line 1.*straight double quotes"),
         ("a.jsonl", LINES + '{"id": 3, "input": ["a"]}', "line 3: 'input' must be text"),
         ("a.jsonl", '{"id": 1, "input": "a", "input": "b"}', "'input' stands twice"),

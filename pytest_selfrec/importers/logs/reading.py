@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.core.files import check_file, text_file
+from pytest_selfrec.core.files import TextFile, check_file, text_file
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.importers import sheets  # By module, as it imports this package.
 from pytest_selfrec.importers.logs import (
@@ -25,6 +24,7 @@ from pytest_selfrec.importers.logs import (
 from pytest_selfrec.importers.logs.judgments import Found, Judgment, Log, Naming, digest
 from pytest_selfrec.importers.logs.names import settle_names
 from pytest_selfrec.report.writer import MANIFEST, VERDICTS
+from pytest_selfrec.suite.records import json_values
 
 _FORMATS = {
     "AlpacaEval": alpacaeval,
@@ -125,7 +125,7 @@ def _read_log(path: Path, naming: Naming, notes: list[str]) -> Log | None:
         inspect_ai.read_archive(log := Log(path, "Inspect AI", naming))
         return log
     file = text_file(path)
-    records = _records(file.read(), path)
+    records = _records(file)
     for record in records.values():
         for tool, module in _FORMATS.items():
             if isinstance(record, dict) and module.recognises(record):
@@ -135,33 +135,19 @@ def _read_log(path: Path, naming: Naming, notes: list[str]) -> Log | None:
     return None
 
 
-def _records(text: str, path: Path) -> dict[str, Any]:
+def _records(file: TextFile) -> dict[str, Any]:
     """The records of a JSON array or of JSON lines, or the one object, each under its place."""
-    decoder = json.JSONDecoder()
-    values, end, line = {}, 0, 1
-    try:
-        while (start := _next_value(text, end)) < len(text):
-            line += text.count("\n", end, start)
-            values[f"line {line}"], end = decoder.raw_decode(text, start)
-            line += text.count("\n", start, end)
-    except (ValueError, RecursionError) as error:
-        place = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
-        raise InputError(
-            f"{path}{place}: this is not whole JSON, so the file may be cut short. "
-            "Copy it again, delete the broken record, or leave the file out."
-        ) from None
+    values = list(json_values(file))
     if len(values) != 1:
-        return values
-    (value,) = values.values()
+        shared = len(dict(values)) < len(values)
+        return {
+            f"record {number}" if shared else f"line {line}": value
+            for number, (line, value) in enumerate(values, 1)
+        }
+    [(_, value)] = values
     if isinstance(value, list):
         return {f"record {number}": record for number, record in enumerate(value, 1)}
     return {"": value}
-
-
-def _next_value(text: str, position: int) -> int:
-    while text[position : position + 1].isspace():
-        position += 1
-    return position
 
 
 def _described(logs: list[Log]) -> Iterator[str]:
