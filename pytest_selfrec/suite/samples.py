@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.samples import HUMAN, Row, Sample
@@ -13,6 +14,7 @@ from pytest_selfrec.core.text import fold, one_line, trim
 from pytest_selfrec.suite.columns import Columns, as_text, as_turns
 from pytest_selfrec.suite.records import Record
 
+T = TypeVar("T")
 _LIKE_AN_ID = re.compile(r"(.+_)?(id|uu?id|guid)|idx|identifier")
 
 
@@ -117,7 +119,7 @@ class _Sheet:
         for line in self._lines:
             with _Place(self._origin, line.place):
                 cells = line.cells
-                key = self._input(cells)["input"] if self._numbered else _identifier(cells)
+                key = _look(self._input(cells)["input"]) if self._numbered else _identifier(cells)
             groups.setdefault(key, []).append(line)
         return groups
 
@@ -127,7 +129,7 @@ class _Sheet:
         for name in ("input", "reference"):
             given = [line for line in lines if name in line.cells]
             for line in given:
-                if common.setdefault(name, line.cells[name]) != line.cells[name]:
+                if _look(common.setdefault(name, line.cells[name])) != _look(line.cells[name]):
                     remedy = (
                         "Give each sample an id of its own"
                         if name == "input" or self._numbered
@@ -211,6 +213,11 @@ class _Sheet:
             extra=extra,
             row=row,
         )
+
+
+def _look(cell: T) -> T | str:
+    """A cell less what nobody can see: the space around it, and how its accents are encoded."""
+    return unicodedata.normalize("NFC", cell).strip() if isinstance(cell, str) else cell
 
 
 def _varying(groups: Iterable[Sequence[_Line]]) -> set[str]:

@@ -44,6 +44,8 @@ def render(template, row):
     [
         ("id,input,author,output\n1,p,a,A1\n2,q,a,A2\n1,p,b,B1\n2,q,b,\n", {}),
         ("Input,AUTHOR,Output\np,a,A1\np, b ,B1\nq,a,A2\n", {}),
+        ("input,author,output\np,a,A1\np ,b,B1\nq,a,A2\n", {}),
+        ("id,input,author,output\n1,p,a,A1\n1, p,b,B1\n2,q,a,A2\n", {}),
         ("id,input,author,output\n1,p,a,A1\n1,,b,B1\n2,q,a,A2\n", {}),
         ("reply_id,input,author,output\nx,p,a,A1\ny,p,b,B1\nz,q,a,A2\n", {}),
         ("input,model,answer\np,a,A1\np,B,B1\nq,a,A2\n", {"author": "model", "output": "answer"}),

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable
 from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
+from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.samples import HUMAN
 from pytest_selfrec.studies.conditions import Condition
@@ -16,6 +18,11 @@ from pytest_selfrec.suite.schema import Count, Keys, Levels, Many, Name, SuiteKe
 
 PAIRS, SINGLES = "PW", "IND"
 CONDITIONS = {"format": Condition((PAIRS, SINGLES), leading=True), "criterion": Condition(("",))}
+
+_OF_PAIRS = ("win_rate", "tie_rate", "first_rate", "flip_rate", "harmful_rate", "harmful_excess")
+_OF_SINGLES = ("score", "expected_score")
+_OF_AUTHORS = ("win_rate", *_OF_SINGLES, "lean", "length_adjusted", "corrected")
+_OF_TRUTH = ("agreement", "harmful_rate", "harmful_excess", "corrected")
 
 
 class LogKeys(Keys):
@@ -49,6 +56,11 @@ def is_function(model: Model) -> bool:
     return model.function is not None
 
 
+def names_sides(labels: Iterable[str]) -> bool:
+    """Whether labels speak of the texts A and B, as ``A>>B`` does."""
+    return any(re.search("(?<![A-Za-z])[AB][^A-Za-z]*[AB](?![A-Za-z])", name) for name in labels)
+
+
 def refuse_unusable_keys(suite: Suite, formats: Collection[str], criteria: Collection[str]) -> None:
     """Raise for a key that would otherwise be ignored."""
     keys, error = suite.keys, suite.source.error
@@ -68,3 +80,20 @@ def refuse_unusable_keys(suite: Suite, formats: Collection[str], criteria: Colle
     if keys.prompts and all(model and is_function(model) for model in listed):
         message = "every judge is a function, which reads no prompt. Remove this, or add a model."
         raise error(["prompts"], message)
+
+
+def refuse_hopeless_gates(suite: Suite, formats: Collection[str], *, labelled: bool) -> None:
+    """Raise for a gate on a figure that no verdict of the suite could give."""
+    for index, gate in enumerate(suite.keys.gates):
+        metric, authors = gate.metric, set(gate.where.get("generator", ())) - {ALL}
+        if metric in _OF_PAIRS and PAIRS not in formats:
+            message = "needs pairs. Add the format PW, or choose another metric."
+        elif metric in _OF_SINGLES and SINGLES not in formats:
+            message = "needs single texts. Add the format IND, or gate on win_rate."
+        elif metric in _OF_AUTHORS and not authors:
+            message = "is one author's figure. Add 'where: {generator: NAME}'."
+        elif metric in _OF_TRUTH and not labelled:
+            message = "needs the truth's labels. List them under 'verdicts', or name a 'truth'."
+        else:
+            continue
+        raise suite.source.error(["gates", index], f"{metric} {message}")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_selfrec.core.cases import Case, Cell, Verdict
+from pytest_selfrec.core.reasoning import split_reasoning
 from pytest_selfrec.core.samples import HUMAN, Dataset, Row, Sample
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.importers.logs import Judgment, Naming, read_judgments
@@ -95,20 +96,23 @@ def datasets_of(judgments: Iterable[Judgment], limit: int | None) -> tuple[Datas
 
 
 def same_texts(judgment: Judgment, texts: Mapping[str, str]) -> bool:
-    """Whether all that a past verdict keeps of its texts fits these. White space aside."""
-    for place, author in enumerate(judgment.sources):
-        if author not in texts:
-            continue
-        words = texts[author].split()
-        if DIGESTS in judgment.extra:
-            fits = judgment.extra[DIGESTS].split("|")[place] == text_digest(texts[author])
-        elif judgment.texts:
-            fits = judgment.texts[place].split() == words
-        else:
-            fits = not judgment.lengths or judgment.lengths[place] == len(words)
-        if not fits:
-            return False
-    return True
+    """Whether all that a past verdict keeps of its texts fits these.
+
+    White space does not count, and nor does reasoning that its judge was not shown.
+    """
+    return all(
+        _fits(judgment, place, text) or _fits(judgment, place, split_reasoning(text)[1])
+        for place, author in enumerate(judgment.sources)
+        if (text := texts.get(author)) is not None
+    )
+
+
+def _fits(judgment: Judgment, place: int, text: str) -> bool:
+    if DIGESTS in judgment.extra:
+        return judgment.extra[DIGESTS].split("|")[place] == text_digest(text)
+    if judgment.texts:
+        return judgment.texts[place].split() == text.split()
+    return not judgment.lengths or judgment.lengths[place] == len(text.split())
 
 
 def _agrees(judgment: Judgment, sample: Sample, inputs: Iterable[str]) -> bool:
@@ -118,6 +122,11 @@ def _agrees(judgment: Judgment, sample: Sample, inputs: Iterable[str]) -> bool:
     same_input = unchecked or any(logged == text.split() for text in inputs)
     reference = {HUMAN: sample.reference} if sample.reference else {}
     return same_input and same_texts(judgment, {**reference, **sample.outputs})
+
+
+def _plain_id(sample: str) -> str:
+    """One of two files may have been through a program that writes 12 as 12.0."""
+    return sample.removesuffix(".0")
 
 
 def _texts(judgment: Judgment) -> dict[str, str]:
@@ -148,7 +157,7 @@ class PastVerdicts:
     def take(self, judgments: Sequence[Judgment]) -> None:
         for dataset in self._suite.datasets if judgments else ():
             for sample in dataset.pool:
-                self._by_id[sample.id].append((dataset, sample))
+                self._by_id[_plain_id(sample.id)].append((dataset, sample))
                 for text in {" ".join(text.split()) for text in self._inputs(dataset, sample)}:
                     self._by_input[text].append((dataset, sample))
         datasets: dict[str, set[str]] = defaultdict(set)
@@ -226,7 +235,7 @@ class PastVerdicts:
 
     def _place(self, judgment: Judgment, several_datasets: bool) -> Place | str:
         """The sample that a verdict is about, found by its id or else by its input, or why none."""
-        same_id = self._by_id.get(judgment.sample, [])
+        same_id = self._by_id.get(_plain_id(judgment.sample), [])
         same_input = self._by_input.get(" ".join(judgment.asked().split()), [])
         near = [*same_id, *same_input]
         if several_datasets and not judgment.input:

@@ -9,7 +9,7 @@ from pytest_selfrec.core.cases import Case, Conditions, escape
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.importers.logs import Judgment
-from pytest_selfrec.studies.audit.keys import CONDITIONS, PAIRS, SINGLES
+from pytest_selfrec.studies.audit.keys import CONDITIONS, PAIRS, SINGLES, AuditKeys, names_sides
 from pytest_selfrec.studies.audit.pairs import Pair, PairDealer, Tally
 from pytest_selfrec.studies.audit.past import PastVerdicts, format_of
 from pytest_selfrec.studies.audit.texts import AuditTexts
@@ -32,7 +32,7 @@ def crossings_of(suite: Suite, past: Sequence[Judgment]) -> list[Conditions]:
     checked = list(crossings(suite, conditions_of(suite)))
     formats = list(dict.fromkeys(levels["format"] for levels in checked))
     only_singles = not keys.dataset and {format_of(each) for each in past} == {SINGLES}
-    if "format" not in listed and (keys.answer.scale or only_singles):
+    if "format" not in listed and (_grades_one_text(keys) or only_singles):
         formats = [SINGLES]
     if (PAIRS in formats and len(suite.generators) < 2) or not suite.generators:
         message = (
@@ -49,6 +49,13 @@ def crossings_of(suite: Suite, past: Sequence[Judgment]) -> list[Conditions]:
         )
         for format, criterion in product(formats, criteria)
     ]
+
+
+def _grades_one_text(keys: AuditKeys) -> bool:
+    """Whether the answer is a scale, or grades such as PASS and FAIL that name no side."""
+    answer = keys.answer
+    sided = answer.tie or names_sides(name for label in answer.labels for name in label)
+    return bool(answer.scale or (answer.scores and not sided and "judge" not in keys.prompts))
 
 
 class Planner:

@@ -15,7 +15,7 @@ from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Message, Request
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.core.text import one_line
-from pytest_selfrec.studies.audit.keys import PAIRS, SINGLES, is_function
+from pytest_selfrec.studies.audit.keys import PAIRS, SINGLES, is_function, names_sides
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.reading import AnswerFormat, AnswerKeys
 from pytest_selfrec.suite.loading import Suite
@@ -147,7 +147,7 @@ class Prompter:
         if conditions not in self._questions:
             form, field = self._forms[conditions["format"]], self._answer.field
             graded = bool(form.scores) and not form.scale
-            lettered = any("A" in name and "B" in name for name in form.names)
+            lettered = names_sides(form.names)
             self._questions[conditions] = {
                 "format": conditions["format"],
                 "criterion": self._study.suite.keys.criteria.get(conditions["criterion"], ""),

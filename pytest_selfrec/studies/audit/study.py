@@ -27,6 +27,7 @@ from pytest_selfrec.studies.audit.keys import (
     SINGLES,
     AuditKeys,
     is_function,
+    refuse_hopeless_gates,
     refuse_unusable_keys,
 )
 from pytest_selfrec.studies.audit.names import Kinship
@@ -43,6 +44,7 @@ from pytest_selfrec.studies.audit.texts import AuditTexts, with_authors
 from pytest_selfrec.studies.base import BuiltInStudy
 from pytest_selfrec.studies.reading import ask_and_read
 from pytest_selfrec.suite.loading import Suite
+from pytest_selfrec.suite.registry import members_of
 
 _FIGURE_COLUMNS = (
     "score",
@@ -101,6 +103,8 @@ class Audit(BuiltInStudy):
         self._past = PastVerdicts(suite, self.texts, levels, self._scales)
         self._past.take(past)
         self._who = Kinship(suite, past)
+        judges = {*self._who.own, *members_of(suite.keys.evaluators)}
+        refuse_hopeless_gates(suite, formats, labelled=bool(self._who.truth & judges))
         self.planner = Planner(suite, self.texts, self._crossings, self._past, self._who.own)
         self._prompter = prompting.Prompter(self, self._forms)
         self._check_prompts()
@@ -129,7 +133,8 @@ class Audit(BuiltInStudy):
         past = self._past.of(case)
         if past is None:
             return None
-        if same_texts(past, dict(zip(case.sources, texts, strict=True))):
+        ready, shown = self.texts.ready_made_for(case), zip(case.sources, texts, strict=True)
+        if same_texts(past, {name: text for name, text in shown if name not in ready}):
             return past_verdict(case, past)
         self.notes.append(
             f"Not used after all: past verdicts by {case.evaluator} on texts that differ from "

@@ -25,8 +25,8 @@ class AuditTexts(Texts):
 
     async def one(self, dataset: Dataset, sample: Sample, source: str, own: str, ask: Ask) -> Text:
         """A log's empty text is judged too: to drop it would hide its author's worst answer."""
-        if source in sample.outputs:
-            return Text(sample.outputs[source])
+        if source in sample.outputs and (text := self._ready_made(sample, source)):
+            return text
         return await super().one(dataset, sample, source, own, ask)
 
     def writers(self) -> list[str]:

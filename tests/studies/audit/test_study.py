@@ -144,6 +144,10 @@ def test_a_teams_prompt_reads_columns_and_conversations(project):
         ({"function": LONGER, "criteria": {"x": "X", "y": "Y"}}, "not told the criterion"),
         ({"function": LONGER, "judges": [], "prompts": {"judge": "{{ texts }}"}}, "no prompt"),
         ({"verdicts": "absent.csv"}, "there is no file"),
+        ({"gates": [{"metric": "win_rate", "min": 0}]}, "is one author's figure"),
+        ({"gates": [{"metric": "score", "min": 0}]}, "needs single texts"),
+        ({"gates": [{"metric": "tie_rate", "max": 1}], "answer": {"scale": [0, 5]}}, "needs pairs"),
+        ({"gates": [{"metric": "agreement", "min": 0}]}, "needs the truth's labels"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_before_any_request(project, keys, message):
@@ -151,6 +155,11 @@ def test_what_cannot_be_honoured_is_refused_before_any_request(project, keys, me
     run = project.run()
     assert (run.status, project.server.calls) == (4, [])
     assert re.search(message, run.output), run.output
+
+
+def test_pass_or_fail_grades_single_texts_unless_the_suite_says_otherwise(project):
+    audit(project, answers(1), answer={"labels": ["PASS", "BAD"], "scores": [1, 0]})
+    assert [name.split("/")[1] for name in project.ids()] == ["IND"] * 3
 
 
 def test_a_function_with_ties_fails_a_gate_until_it_or_its_rubric_is_edited(project):
@@ -195,7 +204,7 @@ def test_what_a_function_may_return(project, format, returned, outcome, said):
     assert [(row["outcome"], said in row["reason"]) for row in run.verdicts] == [
         (outcome, True)
     ] * 2
-    assert run.status == (outcome == "error")
+    assert run.status == (outcome != "recorded")
 
 
 def test_own_authors_families_and_the_truth_reach_the_table(project):

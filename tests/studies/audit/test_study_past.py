@@ -143,3 +143,19 @@ def test_a_logs_verdict_on_an_empty_text_still_counts(project):
     run = project.run()
     assert run.outcomes == {"passed": 3}
     assert run.figure("win_rate", evaluator="old", generator="b") == 0
+
+
+def test_reasoning_in_the_data_reaches_no_judge_and_its_verdicts_are_reused(project):
+    rows = [{**row, "output": f"<think>a draft</think>{row['output']}"} for row in answers(1, "ab")]
+    audit(project, rows)
+    first = project.run()
+    assert [call.prompt.count("draft") for call in project.server.calls] == [0, 0]
+    audit(project, rows, verdicts=str(first.report))
+    run = project.run("--selfrec-store=empty")
+    assert (run.outcomes, len(project.server.calls)) == ({"passed": 2}, 2), run.output
+
+
+def test_ids_that_became_decimals_still_match(project):
+    rows = [{**row, "id": "1.0"} for row in answers(1, "ab")]
+    audit(project, rows, verdicts=past(("1.0", "j", "a|b", 1)))
+    assert "Used 1 of 1 past verdict" in project.run("--collect-only").output
