@@ -50,6 +50,7 @@ def run(
     dry_run: bool = False,
     batch: bool = False,
     strict: bool = False,
+    stop_early: bool = False,
 ) -> Results:
     """Run a suite file, or a dict of suite keys. Each keyword is the ``--selfrec-*`` flag.
 

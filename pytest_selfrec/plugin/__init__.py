@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_selfrec.plugin import garbage
-from pytest_selfrec.plugin.flags import pytest_addoption
+from pytest_selfrec.plugin.flags import pytest_addoption, run_options
 
 if TYPE_CHECKING:
     from xdist.workermanage import WorkerController
@@ -36,6 +36,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(lambda: garbage.restore(config))
     # We bring pytest-asyncio into projects that never chose it, and whose warnings may be errors.
     warnings.filterwarnings("ignore", '.* "asyncio_default_fixture_loop_scope" is unset')
+    if config.option.selfrec_refresh or config.option.selfrec_stop_early:
+        run_options(config)  # Flags that clash are refused here, where that has no traceback.
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

@@ -26,6 +26,7 @@ SWITCHES = {
     "dry-run": "send nothing, and print what the run would cost",
     "batch": "use the providers' batch interfaces",
     "strict": "fail a test whose judge is wrong, preferences aside",
+    "stop-early": "judge samples in a seeded order, and stop once every gate is decided",
 }
 
 

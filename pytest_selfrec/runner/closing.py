@@ -93,6 +93,11 @@ def outcome_lines(sweep: Sweep, manifest: dict[str, Any]) -> list[str]:
         lines.append(
             f"The run holds {cut['held']:,} of {cut['planned']:,} verdicts: {cut['reason']}."
         )
+    elif stop := manifest["stopped_early"]:
+        lines.append(
+            f"Stopped early, with {stop['held']:,} of {stop['planned']:,} verdicts: "
+            f"{stop['reason']}."
+        )
     if cut and sweep.stopped and sweep.engine.options.sends:
         received = sum(account.spent.requests for account in sweep.engine.accounts.values())
         lines.append(

@@ -62,11 +62,13 @@ def _join_manifests(out: Path, paths: list[Path], table: pd.DataFrame) -> None:
         content = {
             "format": MANIFEST_FORMAT,
             "notes": [it for run in runs for it in run.content.get("notes") or ()],
-            "incomplete": _short([run.content.get("incomplete") for run in runs]),
+            "incomplete": _if_any(runs, "incomplete", "did not finish"),
+            "stopped_early": _if_any(runs, "stopped_early", "stopped once its gates were decided"),
             "suites": [it for run in runs for it in run.records("suites")],
         }
     write_manifest(out, content | {"tables": list(map(str, paths)), "models": models})
 
 
-def _short(cuts: Sequence[Any]) -> dict[str, str] | None:
-    return {"reason": "one of the runs joined here did not finish"} if any(cuts) else None
+def _if_any(runs: Sequence[Manifest], key: str, what: str) -> dict[str, str] | None:
+    found = any(run.content.get(key) for run in runs)
+    return {"reason": f"one of the runs joined here {what}"} if found else None

@@ -34,7 +34,7 @@ def gate_name(number: int, gate: Gate) -> str:
 
 def coverage_of(run: SuiteRun, index: int) -> Coverage:
     covered = run.plan.covered[index]
-    selected = covered.intersection(run.selected)
+    selected = covered.intersection(run.selected) - run.spared
     judged = sum(case in run.results and run.results[case].judged for case in selected)
     return Coverage(len(covered), len(selected), judged)
 

@@ -83,6 +83,11 @@ class SuiteRun:
         """The cases that have no result yet, and are still wanted."""
         self.withdrawn: set[int] = set()
         """The cases that have no result, because their tests were skipped."""
+        self.held: set[int] = set()
+        """The cases that may not start yet, because the run may stop early."""
+        self.spared: set[int] = set()
+        """The cases that have no result, because it did."""
+        self.stopped_early = ""
         self.results: dict[int, Result] = {}
         self.queues: dict[str, JudgeQueue] = {}
         self.begun = False

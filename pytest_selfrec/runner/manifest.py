@@ -35,7 +35,20 @@ def manifest_of(sweep: Sweep, options: RunOptions, gates: list[dict[str, Any]]) 
         "suites": [_suite(run, options.project) for run in sweep.runs.values()],
         "models": model_entries(sweep),
         "gates": gates,
+        "stopped_early": _stopped_early(sweep),
     }
+
+
+def _stopped_early(sweep: Sweep) -> dict[str, Any] | None:
+    runs = sweep.runs.values()
+    reasons = [
+        f"{run.plan.name}: " * (len(runs) > 1) + run.stopped_early
+        for run in runs
+        if run.stopped_early
+    ]
+    held = sum(result.judged for result in sweep.results())
+    planned = sum(len(run.selected) for run in runs)
+    return {"held": held, "planned": planned, "reason": "; ".join(reasons)} if reasons else None
 
 
 def cut_short(sweep: Sweep, *, gates_left: bool = False) -> dict[str, Any] | None:
@@ -128,7 +141,7 @@ def _suite(run: SuiteRun, project: Path) -> dict[str, Any]:
         "cases": plan.fingerprint,
         "seed": suite.keys.seed,
         "planned": len(plan.cases),
-        "selected": len(run.selected),
+        "selected": len(run.selected) - len(run.spared),
         "judged": sum(result.judged for result in run.results.values()),
         "prompts": prompts,
         "generation": asdict(suite.generation),

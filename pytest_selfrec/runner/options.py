@@ -16,6 +16,11 @@ from pytest_selfrec.engine.engine import EngineOptions
 from pytest_selfrec.suite.loading import Overrides
 from pytest_selfrec.suite.registry import members_of
 
+_NOT_WITH_STOP_EARLY = {
+    "shard": "a shard checks no gate",
+    "batch": "each of its many rounds could wait a day",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
@@ -27,6 +32,7 @@ class RunOptions:
     overrides: Overrides = field(default_factory=Overrides)
     report: Path | None = None
     shard: tuple[int, int] | None = None
+    stop_early: bool = False
     reruns: bool = False
     """Whether a plugin runs failed tests again."""
     builds_report: bool = True
@@ -37,6 +43,10 @@ class RunOptions:
         """From flags' values by name, as ``dry_run``. Paths are relative to ``here``."""
         if flags.get("offline") and flags.get("refresh"):
             raise InputError("--selfrec-refresh cannot ask again offline. Drop one of the two.")
+        for other, why in _NOT_WITH_STOP_EARLY.items():
+            if flags.get("stop_early") and flags.get(other):
+                message = f"--selfrec-stop-early cannot go with --selfrec-{other}: {why}."
+                raise InputError(f"{message} Drop one of the two.")
 
         def path(name: str) -> Path | None:
             return here / os.path.expanduser(flags[name]) if flags.get(name) else None
@@ -59,6 +69,7 @@ class RunOptions:
             ),
             report=path("report"),
             shard=flags.get("shard"),
+            stop_early=bool(flags.get("stop_early")),
             reruns=bool(flags.get("reruns")),
         )
 

@@ -22,6 +22,7 @@ from pytest_selfrec.runner.manifest import cut_short, manifest_of, undecided
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.recorder import Recorder
+from pytest_selfrec.runner.stopping import EarlyStop, why_it_cannot_stop
 from pytest_selfrec.runner.sweep import Sweep
 from pytest_selfrec.suite.env import load_env
 from pytest_selfrec.suite.registry import registry_models
@@ -64,6 +65,7 @@ class Service:
         self._gates: dict[tuple[str, int], dict[str, Any] | None] = {}
         self._suiteless = Asker(self.sweep.engine, _no_recipes)
         self._last_heard = 0.0
+        self._early_stops: dict[str, EarlyStop] = {}
 
     async def prepare(self, selections: Mapping[Plan, Selected]) -> None:
         notes = self.sweep.prepare({plan: each.cases for plan, each in selections.items()})
@@ -72,6 +74,8 @@ class Service:
         if wanted and not self._options.engine.dry_run:
             self._recorder = Recorder(self._options, list(selections), self.sweep.total)
             self.sweep.on_verdict = self._record
+        if self._options.stop_early:
+            notes += self._plan_early_stops(selections)
         for note in notes:
             self._say(note)
 
@@ -79,6 +83,11 @@ class Service:
         """A case's result, with those after it that are ready too: the next tests want them."""
         run = self.sweep.runs[suite]
         self._last_heard = time.monotonic()
+        if index in run.held:
+            await self._early_stops[suite].reach(index)
+        if index in run.spared:
+            spared = Result(SKIPPED, f"stopped early: {run.stopped_early}")
+            return [(i, spared) for i in range(index, index + _READ_AHEAD) if i in run.spared]
         if index not in run.results:
             await self.sweep.wait_for(run, index)
             if index not in run.results:
@@ -112,6 +121,10 @@ class Service:
     async def generations(self, suite: str, index: int) -> dict[str, str]:
         self._refuse_in_a_dry_run()
         run = self.sweep.runs[suite]
+        if index in run.held:
+            await self._early_stops[suite].reach(index)
+        if index in run.spared:
+            raise Unusable(f"stopped early: {run.stopped_early}")
         return await run.plan.study.generations(run.plan.cases[index], run.live)
 
     async def ask(
@@ -151,6 +164,8 @@ class Service:
 
     async def judge_all(self) -> None:
         """Judge every case that is still wanted, without waiting for its test."""
+        for stop in self._early_stops.values():
+            await stop.reach()
         await self.sweep.judge_all()
 
     async def close(self) -> None:
@@ -184,6 +199,20 @@ class Service:
     def _record(self, run: SuiteRun, index: int, verdict: Verdict) -> None:
         assert self._recorder is not None
         self._recorder.add(verdict, run.position + index)
+        if stop := self._early_stops.get(run.plan.name):
+            stop.note(verdict)
+
+    def _plan_early_stops(self, selections: Mapping[Plan, Selected]) -> list[str]:
+        """Hold back the cases of each suite that can stop early, and say why another cannot."""
+        notes, options = [], self._options
+        for plan, selected in selections.items():
+            run = self.sweep.runs[plan.name]
+            if reason := why_it_cannot_stop(run, selected.gates):
+                notes.append(f"{plan.name}: it cannot stop early and runs to the end: {reason}.")
+            elif not options.engine.dry_run:
+                stop = EarlyStop(self.sweep, run, selected.gates, reruns=options.reruns)
+                self._early_stops[plan.name] = stop
+        return notes
 
     async def _wait_for_tests(self, patience: float) -> None:
         self._last_heard = time.monotonic()
@@ -204,7 +233,10 @@ class Service:
             return undecided(run, index, reason)
         table = self._recorder.table if self._recorder else None
         gate, coverage = run.plan.suite.gates[index], coverage_of(run, index)
-        return judge_gate(run.plan.name, index + 1, gate, coverage, table)
+        entry = judge_gate(run.plan.name, index + 1, gate, coverage, table)
+        if run.stopped_early:
+            entry["message"] += " It was decided early, by an interval that allows for peeking."
+        return entry
 
     def _manifest(self) -> dict[str, Any]:
         """No gate passes on a run cut short, whenever it was checked."""
@@ -220,6 +252,8 @@ class Service:
         sweep = self.sweep
         if self._options.engine.dry_run:
             cut = [f"This counts only part of the run: {sweep.stopped}."] if sweep.stopped else []
+            if self._options.stop_early:
+                cut.append("That is the cost if nothing stops the run early.")
             return Ending(closing.forecast_lines(sweep) + cut + closing.problem_lines(sweep))
         lines = sweep.new_notes() + closing.cost_lines(sweep) + closing.problem_lines(sweep)
         lines += closing.outcome_lines(sweep, manifest)

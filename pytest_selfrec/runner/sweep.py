@@ -122,9 +122,23 @@ class Sweep:
         run.forget_failures()
         self.done -= 1
 
-    async def judge_all(self) -> None:
-        """Judge every case that is still wanted, without waiting for its test."""
-        for run in self.runs.values():
+    def release(self, run: SuiteRun, indexes: Sequence[int]) -> None:
+        """Let cases start that were held."""
+        run.held.difference_update(indexes)
+        if run.begun:
+            self._enqueue(run, indexes)
+
+    def spare_held(self, run: SuiteRun, reason: str) -> None:
+        """Stop a suite early: the cases that are held will not be judged."""
+        run.spared, run.held, run.stopped_early = run.held, set(), reason
+        self.total -= len(run.open & run.spared)
+        run.open -= run.spared
+        run.withdrawn -= run.spared
+        self._end_refresh_if_whole()
+
+    async def judge_all(self, runs: Sequence[SuiteRun] = ()) -> None:
+        """Judge every case that is wanted and not held, of some suites or of all."""
+        for run in runs or self.runs.values():
             self._begin(run)
             for queue in run.queues.values():
                 queue.resume()
@@ -187,7 +201,7 @@ class Sweep:
     def _begin(self, run: SuiteRun) -> None:
         if not run.begun:
             run.begun = True
-            self._enqueue(run, run.selected)
+            self._enqueue(run, (index for index in run.selected if index not in run.held))
 
     def _enqueue(self, run: SuiteRun, indexes: Iterable[int]) -> None:
         for index in indexes:
@@ -231,6 +245,9 @@ class Sweep:
     async def _drive(self) -> None:
         while self._tasks or self._deferred:
             await (asyncio.wait(self._tasks) if self._tasks else self._wave())
+        self._end_refresh_if_whole()
+
+    def _end_refresh_if_whole(self) -> None:
         whole = not any(run.open or run.withdrawn for run in self.runs.values())
         if self.engine.refreshing and whole and all(each.judged for each in self.results()):
             self.engine.end_refresh()
