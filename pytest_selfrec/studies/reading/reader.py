@@ -25,6 +25,7 @@ _UNFINISHED = {
     "too_long": "prompt too long for the model",
 }
 _OBJECT = re.compile(r'\{\s*"')
+_IN_A_SENTENCE = re.compile(r"[a-z](?<!json)(?<!\bis) +[\"'`]?\Z", re.IGNORECASE)
 _labels_of = lru_cache(maxsize=256)(Labels)
 
 
@@ -164,8 +165,10 @@ def _matches(
 
 def _in_field(text: str, path: str, labels: Labels) -> Mention | str:
     """The answer under a key of the JSON objects in a reply, which must agree."""
-    found, done = [], 0
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
+    found, done, asserted = [], 0, False
+    decoder = json.JSONDecoder(
+        parse_int=str, parse_float=str, strict=False, object_pairs_hook=_without_repeats
+    )
     while opening := _OBJECT.search(text, done):
         try:
             value, done = decoder.raw_decode(text, opening.start())
@@ -175,10 +178,18 @@ def _in_field(text: str, path: str, labels: Labels) -> Mention | str:
             value = value.get(key) if isinstance(value, dict) else None
         if value is not None:
             found.append(_located(text, key, value, labels))
-    if not found:
-        return f"unreadable: the reply has no field {path}"
+            asserted = asserted or not _IN_A_SENTENCE.search(text[: opening.start()][-20:])
+    if not asserted:
+        return f"unreadable: the reply has no field {path}{', but in what it quotes' * bool(found)}"
     options = {each if isinstance(each, str) else each.option for each in found}
     return found[-1] if len(options) == 1 else CONFLICT
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An object, less the keys to which it gives two different values."""
+    values = dict(pairs)
+    unsure = {key for key, value in pairs if value is not values[key] and value != values[key]}
+    return {key: value for key, value in values.items() if key not in unsure}
 
 
 def _located(text: str, key: str, value: Any, labels: Labels) -> Mention | str:

@@ -49,7 +49,7 @@ _REWRITES = [
         (r"^¤[.)] (?=.*(?:\n.*){0,8}?\n¤[.)] )|(?<=\n)¤[.)] ", "item: "),
     ]
 ]
-# In "2 - no" the word explains the label, and takes nothing back.
+# In "2 - no" the word explains the label, and takes nothing back. In "Pass: no" it does.
 _GLOSS = _compile(r"(?<=¤)(?:[,:.]| -) (?:yes|no)(?=$|[.,])(?!.*¤)")
 _HEADING = _compile(r"^§(?=$| -|:(?!\Z))")
 _RUNS_ON = _compile(r"(?::|(=|^(?:my |final )?(?:answer|verdict|pick|choice|rating|score)))\n")
@@ -187,7 +187,7 @@ class Outline:
         text = _QUOTE.sub(_unquoted, "".join([*pieces, text[done:].lower()]).strip())
         for pattern, replacement in _REWRITES:
             text = pattern.sub(replacement, text)
-        if labels.form.kind == "word":
+        if labels.form.kind == "word" and all(len(name) == 1 for name in labels.form.names):
             text = _GLOSS.sub("", text)
         text = _RUNS_ON.sub(r"\1: ", self._without_headings(text.strip()))
         self._text = _SEVERAL.sub(self._merged, text)
