@@ -91,6 +91,8 @@ class Model:
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Fields added to each request's body as they are. Part of the cache key."""
 
+    prompt_cache: bool = True
+    """Whether prompts that start alike are ordered and marked for the provider's cache."""
     concurrency: int | None = None
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None

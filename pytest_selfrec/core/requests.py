@@ -65,6 +65,9 @@ class Request:
     """
     repeat: int = 1
     """Which of several independent replies to the same messages this is, from 1."""
+    cache_marks: tuple[int, ...] = ()
+    """Set by the engine: after how many characters of the turns a provider is to cache the prompt.
+    In no cache key."""
 
     @property
     def thinks(self) -> bool:

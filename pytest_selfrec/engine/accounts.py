@@ -33,6 +33,32 @@ class Tally:
 
 
 @dataclass
+class CacheTally:
+    """The input tokens that a provider's prompt cache took and gave, and the net saving."""
+
+    written_tokens: int = 0
+    read_tokens: int = 0
+    saved_usd: float | None = 0.0
+
+    def add(self, usage: Usage, saved: float | None) -> None:
+        self.written_tokens += usage.cache_write
+        self.read_tokens += usage.cached
+        self.saved_usd = None if saved is None or self.saved_usd is None else self.saved_usd + saved
+
+    def sentence(self, *, foreseen: bool) -> str:
+        sentence = (
+            f"the provider's prompt cache {'should take' if foreseen else 'took'} "
+            f"{self.written_tokens:,} tokens in billed writes and {'give' if foreseen else 'gave'} "
+            f"{self.read_tokens:,} in reads"
+        )
+        if not self.saved_usd:
+            return f"{sentence}."
+        usd = abs(self.saved_usd)
+        effect = "saving" if self.saved_usd > 0 else "costing an extra"
+        return f"{sentence}, {effect} ${usd:,.{2 if usd >= 1 else 4}f}."
+
+
+@dataclass
 class Account:
     """One model's part in a run. In a dry run, ``spent`` is what is expected to be spent."""
 
@@ -41,6 +67,8 @@ class Account:
     saved: Tally = field(default_factory=Tally)
     worst: Tally = field(default_factory=Tally)
     """Filled only by a dry run."""
+    cache: CacheTally = field(default_factory=CacheTally)
+    """The prompt cache's part in ``spent``."""
     identity: str = ""
     """The hash under which its replies are stored."""
     pins: dict[str, str] = field(default_factory=dict)

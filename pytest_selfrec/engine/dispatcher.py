@@ -24,8 +24,9 @@ from pytest_selfrec.core.requests import Reply, Request, Usage
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.engine.budget import Budget, likely_input_tokens, most_input_tokens
 from pytest_selfrec.engine.limits import Allowance, Slots
+from pytest_selfrec.engine.prefixes import Foresight, Prefix, PromptCache, Turn, prefixes_of
 from pytest_selfrec.engine.served import is_another, must_match
-from pytest_selfrec.providers.base import Provider
+from pytest_selfrec.providers.base import Caching, Provider
 from pytest_selfrec.providers.prices import Tariff, price_of
 from pytest_selfrec.providers.retries import Retries, keep_trying
 
@@ -34,7 +35,7 @@ _ATTEMPTS_TO_FIND_A_SERVER = 4
 _FAILURES_TO_STOP = 25
 
 
-@dataclass
+@dataclass(eq=False)
 class _Replica:
     provider: Provider
     busy: int = 0
@@ -59,7 +60,8 @@ class Dispatcher:
 
     A request holds a slot and a reservation only while it is on the wire.
     ``halted`` returns the error that has stopped the whole run, if there is one. ``charge`` is
-    told of each reply that was billed and could not be used.
+    told of each reply that was billed and could not be used. ``texts_are_coming`` is whether any
+    dispatcher of the run is ``writing``.
     """
 
     def __init__(
@@ -69,6 +71,7 @@ class Dispatcher:
         allowances: dict[object, Allowance],
         halted: Callable[[], SelfrecError | None],
         charge: Callable[[Usage | None, float | None], None],
+        texts_are_coming: Callable[[], bool],
     ) -> None:
         self.model = model
         self.stopped: ModelUnavailable | None = None
@@ -85,6 +88,13 @@ class Dispatcher:
         served = (model.provider, address, model.deployment or model.model, model.adapter)
         self._allowance = allowances.setdefault(served, Allowance(Slots(self.concurrency)))
         self._allowance.cap(self.concurrency, model.requests_per_minute, model.tokens_per_minute)
+        self._caching = self.provider.caching() if model.prompt_cache else None
+        self.cache = PromptCache(
+            self._caching or Caching(), self._allowance.slots, texts_are_coming
+        )
+        self.foresight = Foresight(self._caching or Caching())
+        self.writing = 0
+        """Its requests under way that are no direct verdict, so that others may follow them."""
         self._has_answered = False
         self._failures_in_a_row = 0
 
@@ -110,6 +120,17 @@ class Dispatcher:
         if self.is_free:
             return 0.0
         return self.tariff.cost(usage, batch=batch) if self.tariff and usage else None
+
+    def cache_saving(self, usage: Usage, *, batch: bool = False) -> float | None:
+        return self.tariff.cache_saving(usage, batch=batch) if self.tariff else None
+
+    def prefixes_of(self, request: Request) -> list[Prefix]:
+        """The starts of a prompt that could be cached; none if one read would not pay a write."""
+        if self._caching is None:
+            return []
+        if self._caching.marks and (self.cache_saving(Usage(2, 0, 0, 1, 1)) or 0) < 0:
+            return []
+        return prefixes_of(request, self._caching.least)
 
     def worst(self, request: Request, *, batch: bool = False) -> float | None:
         if self.tariff is None:
@@ -164,7 +185,13 @@ class Dispatcher:
 
     async def send(self, request: Request) -> Reply:
         retries = Retries(self.model)
-        reply = await keep_trying(lambda: self._attempt(request), lambda e: self._pause(e, retries))
+        self.writing += not request.options
+        try:
+            reply = await keep_trying(
+                lambda: self._attempt(request), lambda error: self._pause(error, retries)
+            )
+        finally:
+            self.writing -= not request.options
         self._has_answered, self._failures_in_a_row = True, 0
         return reply
 
@@ -191,28 +218,34 @@ class Dispatcher:
         raise NoReply(self._about(f"{error} Gave up; the next run asks again."))
 
     async def _attempt(self, request: Request) -> Reply:
-        allowance = self._allowance
-        async with allowance.slots:
-            self._check()
-            tokens = 0
-            if allowance.requests:
-                await allowance.requests.take(1)
-            if allowance.tokens:
-                tokens = likely_input_tokens(request) + self.provider.output_cap(request)
-                await allowance.tokens.take(tokens)
-            reply = await (self._call(request) if self.is_free else self._pay_for(request))
-            allowance.slots.succeeded()
-            if allowance.tokens and reply.usage:
-                allowance.tokens.give_back(tokens - reply.usage.input - reply.usage.output)
-            return reply
+        if not (prefixes := self.prefixes_of(request)):
+            async with self._allowance.slots:
+                return await self._paced(request, Turn())
+        async with self.cache.turn(request, prefixes) as turn:
+            turn.reply = await self._paced(replace(request, cache_marks=turn.marks), turn)
+            return turn.reply
 
-    async def _pay_for(self, request: Request) -> Reply:
+    async def _paced(self, request: Request, turn: Turn) -> Reply:
+        self._check()
+        allowance, tokens = self._allowance, 0
+        if allowance.requests:
+            await allowance.requests.take(1)
+        if allowance.tokens:
+            tokens = likely_input_tokens(request) + self.provider.output_cap(request)
+            await allowance.tokens.take(tokens)
+        reply = await (self._call if self.is_free else self._pay_for)(request, turn)
+        allowance.slots.succeeded()
+        if allowance.tokens and reply.usage:
+            allowance.tokens.give_back(tokens - reply.usage.input - reply.usage.output)
+        return reply
+
+    async def _pay_for(self, request: Request, turn: Turn) -> Reply:
         self.require_price()
         worst = self.worst(request) or 0.0
         await self._budget.reserve(worst)
         cost: float | None = None
         try:
-            reply = await self._call(request)
+            reply = await self._call(request, turn)
             cost = self.cost(reply.usage)
             if cost is None and reply.finish == "too_long":
                 cost = 0.0
@@ -227,10 +260,13 @@ class Dispatcher:
         finally:
             self._budget.settle(worst, cost)
 
-    async def _call(self, request: Request) -> Reply:
+    async def _call(self, request: Request, turn: Turn) -> Reply:
         self._check()
         now = time.monotonic()
-        replica = min(self._replicas, key=lambda r: (max(r.resting_until, now), r.busy))
+        replica = self._replicas[turn.replica or 0]
+        if turn.replica is None or replica.resting_until > now:
+            replica = min(self._replicas, key=lambda r: (max(r.resting_until, now), r.busy))
+            turn.replica = self._replicas.index(replica)
         replica.busy += 1
         try:
             return await self._complete(replica.provider, request)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_selfrec.core.errors import NoReply, SelfrecError, StoreError
 from pytest_selfrec.core.models import Model
-from pytest_selfrec.core.requests import Reply, Request
+from pytest_selfrec.core.requests import Reply, Request, Usage
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.engine.accounts import Account
 from pytest_selfrec.engine.budget import Budget
@@ -75,7 +75,8 @@ class Engine:
                 self.budget,
                 self._allowances,
                 lambda: self.halted,
-                lambda usage, cost: self.account(model).spent.add(usage, cost),
+                lambda usage, cost: self._charge(model, usage, cost),
+                lambda: any(each.writing for each in self.dispatchers.values()),
             )
             # With replies in the store, it is stopped only when one turns out to be missing.
             if self.options.sends and model.is_retired and not self.has_replies_of(model):
@@ -141,6 +142,17 @@ class Engine:
             for sentence in (*account.warnings(), *self._obstacles(account))
         ]
 
+    def caching_lines(self) -> list[str]:
+        """What the providers' prompt caches did for each model, or in a dry run should do."""
+        lines = []
+        for model, account in sorted(self.accounts.items(), key=lambda each: each[0].name):
+            if account.cache.written_tokens or account.cache.read_tokens:
+                sentence = account.cache.sentence(foreseen=self.options.dry_run)
+                if self.dispatcher(model).cache.gave_up:
+                    sentence += " Its writes were not being read, so marking was stopped."
+                lines.append(one_line(f"{model.name}: {sentence}"))
+        return lines
+
     def reuse(self, model: Model, key: str, stored: Stored) -> Reply:
         """Count a reply that was there already."""
         if self.is_new(key):
@@ -151,7 +163,7 @@ class Engine:
     def keep(self, model: Model, key: str, reply: Reply, cost: float | None) -> Reply:
         """Store and count a reply that was just paid for. If that fails, nothing more is sent."""
         self.is_new(key)
-        self.account(model).spent.add(reply.usage, cost)
+        self._charge(model, reply.usage, cost)
         try:
             self._note(model, key, self.store.put(key, Path(model.model).name, reply))
         except StoreError as error:
@@ -183,6 +195,15 @@ class Engine:
         if self.locks:
             self.locks.close()
         self.store.close()
+
+    def _charge(self, model: Model, usage: Usage | None, cost: float | None) -> None:
+        account = self.account(model)
+        account.spent.add(usage, cost)
+        if usage and (usage.cached or usage.cache_write):
+            # The cost is the batch's or the live one, so the saving is taken at the same rates.
+            dispatcher = self.dispatcher(model)
+            batch = cost != dispatcher.cost(usage)
+            account.cache.add(usage, dispatcher.cache_saving(usage, batch=batch))
 
     def _obstacles(self, account: Account) -> list[str]:
         """What would keep a live run from sending the requests that a dry run has counted."""

@@ -16,7 +16,14 @@ def forecast(dispatcher: Dispatcher, request: Request, account: Account, *, batc
     """Add the request's expected and worst-case cost to its model's account."""
     answer, trace = _likely_output(dispatcher, request)
     likely = Usage(likely_input_tokens(request), answer + trace)
-    account.spent.add(likely, dispatcher.cost(likely, batch=batch))
+    cost = dispatcher.cost(likely, batch=batch)
+    if not batch and (prefixes := dispatcher.prefixes_of(request)):
+        read, written = dispatcher.foresight.tokens(prefixes)
+        cached = likely._replace(cached=read, cache_write=written)
+        saving = dispatcher.cache_saving(cached)
+        account.cache.add(cached, saving)
+        cost = None if cost is None or saving is None else cost - saving
+    account.spent.add(likely, cost)
     most = Usage(most_input_tokens(request), dispatcher.provider.output_cap(request))
     account.worst.add(most, dispatcher.worst(request, batch=batch))
 

@@ -14,8 +14,9 @@ class Slots:
     def __init__(self, most: int) -> None:
         self.most = most
         self._limit = float(most)
-        self._busy = 0
+        self.busy = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
+        self._ahead: deque[asyncio.Future[None]] = deque()
         self._fell_at = 0.0
 
     def cap(self, most: int) -> None:
@@ -23,24 +24,31 @@ class Slots:
         self._limit = min(self._limit, most)
 
     async def __aenter__(self) -> None:
-        if self._busy < int(self._limit) and not self._waiting:
-            self._busy += 1
+        await self.take()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.release()
+
+    async def take(self, *, ahead: bool = False) -> None:
+        """Wait for a slot. ``ahead`` is for one that has queued once, and gave its slot back."""
+        if self.busy < int(self._limit) and not (self._waiting or self._ahead):
+            self.busy += 1
             return
         turn = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
+        (self._ahead if ahead else self._waiting).append(turn)
         try:
             await turn
         except asyncio.CancelledError:
             if not turn.cancelled():
-                await self.__aexit__()
+                self.release()
             raise
 
-    async def __aexit__(self, *_: object) -> None:
-        self._busy -= 1
-        while self._waiting and self._busy < int(self._limit):
-            turn = self._waiting.popleft()
+    def release(self) -> None:
+        self.busy -= 1
+        while (self._ahead or self._waiting) and self.busy < int(self._limit):
+            turn = (self._ahead or self._waiting).popleft()
             if not turn.done():
-                self._busy += 1
+                self.busy += 1
                 turn.set_result(None)
 
     def succeeded(self) -> None:

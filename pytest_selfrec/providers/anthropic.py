@@ -9,15 +9,20 @@ from typing import Any
 
 from pytest_selfrec.core.errors import NoReply, TransientError
 from pytest_selfrec.core.requests import Finish, Message, Reply, Request, Usage
-from pytest_selfrec.providers.base import BatchApi, BatchIntent
+from pytest_selfrec.providers.base import BatchApi, BatchIntent, Caching
 from pytest_selfrec.providers.batch_files import CLOCK_SKEW, read_rows
 from pytest_selfrec.providers.chat import post
 from pytest_selfrec.providers.failures import NotFound, unknown_finish
-from pytest_selfrec.providers.hosted import Hosted, Json, Plan
+from pytest_selfrec.providers.hosted import Hosted, Json, Plan, split_at
 
 _BATCHES = "/v1/messages/batches"
 _LEAST_BUDGET = 1024
 _SAMPLING = ("temperature", "top_p", "top_k")
+_LEAST_CACHED = (
+    (r"haiku-4-5|opus-4-[56]", 4096),
+    (r"3-.*haiku|opus-4-7", 2048),
+    (r"claude-3|(opus|sonnet)-4|sonnet-5(?!-\d\b)", 1024),
+)
 _FINISHES: dict[str | None, Finish] = {
     **dict.fromkeys((None, "end_turn", "stop_sequence"), "stop"),
     "max_tokens": "length",
@@ -87,6 +92,18 @@ class Anthropic(Hosted):
             else:
                 body["messages"].append({"role": role, "content": text})
         return body | plan.fields
+
+    def caching(self) -> Caching:
+        name = self.model.model
+        if "claude-" not in name:
+            return Caching()
+        least = next((count for pattern, count in _LEAST_CACHED if re.search(pattern, name)), 512)
+        return Caching(least, marks=self.takes_marks)
+
+    def mark(self, body: Json, marks: Sequence[int]) -> None:
+        system = [(body, "system")] if isinstance(body.get("system"), str) else []
+        places = [*system, *((turn, "content") for turn in body["messages"])]
+        split_at(marks, places, "text", {"cache_control": {"type": "ephemeral"}})
 
     async def send(self, client: Any, body: Json, timeout: float) -> str | bytes:
         return await post(client, "/v1/messages", body, headers=_headers([body]), timeout=timeout)

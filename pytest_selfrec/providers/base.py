@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from pytest_selfrec.core.errors import NoReply
 from pytest_selfrec.core.models import Model
@@ -14,6 +14,17 @@ from pytest_selfrec.core.requests import Reply, Request, Settings
 
 DEFAULT_THINKING_TOKENS = 4096
 _ASKS_FOR_A_TRACE = re.compile(r"<(think|thought|reasoning|scratchpad)")
+
+
+class Caching(NamedTuple):
+    """How a provider caches the start that prompts share."""
+
+    least: int = 1024
+    """The fewest tokens that it caches."""
+    marks: bool = False
+    """Whether it caches only up to a request's ``cache_marks``, and bills for the write."""
+    misses: int = 1
+    """How many requests must have had a start before the next one hits."""
 
 
 class Provider:
@@ -66,6 +77,10 @@ class Provider:
     def is_free(self) -> bool:
         """Whether the model costs nothing when the suite gives it no price."""
         return not self.key_variables()
+
+    def caching(self) -> Caching | None:
+        """The rule of its prompt cache, if it has one."""
+        return None
 
     def echoes(self) -> bool:
         """Whether it takes requests with ``echo``."""

@@ -123,5 +123,6 @@ def _usage_of(usage: Json | None) -> Usage | None:
     if reasoning > written:
         written += reasoning
     written = max(written, int(usage.get("total_tokens") or 0) - read)
-    cached, cache_write = details.get("cached_tokens"), details.get("cache_write_tokens")
+    cached = details.get("cached_tokens") or details.get("prompt_cache_hit_tokens")
+    cache_write = details.get("cache_write_tokens")
     return Usage(read, written, reasoning, int(cached or 0), int(cache_write or 0))

@@ -10,6 +10,7 @@ from typing import Any
 from pytest_selfrec.core.errors import InputError, ModelUnavailable, NoReply, suggest
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import NO_LOGPROB, Reply, Request, Token
+from pytest_selfrec.providers.base import Caching
 from pytest_selfrec.providers.chat import ALWAYS_THINKS, NEVER_THINKS, Chat, post
 from pytest_selfrec.providers.hosted import Json, Plan
 from pytest_selfrec.providers.presets import PRESETS, Preset
@@ -70,6 +71,10 @@ class Compatible(Chat):
 
     async def send(self, client: Any, body: Json, timeout: float) -> str | bytes:
         return await post(client, "/chat/completions", body, headers=self._headers, timeout=timeout)
+
+    def caching(self) -> Caching:
+        at_deepseek = not self.model.preset and re.match(r"deepseek-[^/]+$", self.model.model)
+        return Caching(misses=2 if at_deepseek else 1)
 
     def echoes(self) -> bool:
         """Only vLLM's ``prompt_logprobs`` is known. A server with no preset may be vLLM."""

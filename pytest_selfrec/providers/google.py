@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from pytest_selfrec.core.errors import NoReply, TransientError
 from pytest_selfrec.core.requests import Finish, Message, Reply, Request, Token, Usage
-from pytest_selfrec.providers.base import BatchApi, BatchIntent
+from pytest_selfrec.providers.base import BatchApi, BatchIntent, Caching
 from pytest_selfrec.providers.failures import ErrorResponse, unknown_finish
 from pytest_selfrec.providers.hosted import EMPTY, Hosted, Json, Plan, encode, merged, turns
 from pytest_selfrec.providers.review import token, tokens_if_sound
@@ -125,6 +125,9 @@ class Google(Hosted):
         if top_logprobs:
             body["generationConfig"] = {"responseLogprobs": True, "logprobs": top_logprobs}
         return merged(body, plan.fields)
+
+    def caching(self) -> Caching:
+        return Caching(2048 if "gemini-2.5" in self.model.model else 4096)
 
     async def send(self, client: Any, body: Json, timeout: float) -> str | bytes:
         # The body goes as it is, over contents that are there only because the SDK wants some.

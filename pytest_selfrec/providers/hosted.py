@@ -13,8 +13,9 @@ import math
 import os
 import re
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, ClassVar, TypeVar
 
 from pytest_selfrec.core.errors import (
@@ -33,7 +34,7 @@ from pytest_selfrec.core.requests import (
     thinks,
 )
 from pytest_selfrec.core.text import one_line
-from pytest_selfrec.providers.base import DEFAULT_THINKING_TOKENS, Provider
+from pytest_selfrec.providers.base import DEFAULT_THINKING_TOKENS, Caching, Provider
 from pytest_selfrec.providers.failures import (
     MALFORMED,
     PROXY_ADVICE,
@@ -55,6 +56,7 @@ EMPTY = "(empty)"
 _TOP_LOGPROBS = 20
 _FEW_LOGPROBS = 5
 _LOGPROBS = re.compile(r"log_?probs", re.IGNORECASE)
+_A_MARK = re.compile(r"cache_control|prompt_cache_(breakpoint|key)|prompt caching")
 _A_LIMIT = re.compile(r"<=|at most|\bmax|less than|greater than|between|range", re.IGNORECASE)
 _NOT_A_NUMBER = re.compile(r"log_?prob|\b(inf|infinity|nan)\b|range float", re.IGNORECASE)
 _SLOWEST_TOKENS_A_SECOND = 128_000 / 3600
@@ -121,6 +123,8 @@ class Hosted(Provider):
         """How many alternatives to ask for. It falls when the server refuses that many."""
         self.learned: list[str] = []
         """What the server turned out to refuse."""
+        self.takes_marks = not any("cache" in name for name in model.extra)
+        """False where ``extra`` sets the caching itself, or the server has refused a mark."""
         self._plans: dict[Settings, Plan] = {}
         self._connection: asyncio.Future[tuple[Any, Any]] | None = None
 
@@ -144,6 +148,10 @@ class Hosted(Provider):
         """The reply in a response that holds no error."""
         raise NotImplementedError
 
+    def mark(self, body: Json, marks: Sequence[int]) -> None:
+        """Put a request's ``cache_marks`` in its body, where ``caching`` asks for marks."""
+        raise NotImplementedError
+
     def read_echo(self, request: Request, data: Json) -> Reply:
         """The reply to a request with ``echo``, where ``echoes`` is true."""
         raise NotImplementedError
@@ -153,6 +161,9 @@ class Hosted(Provider):
 
     def key_variables(self) -> tuple[str, ...]:
         return super().key_variables() or self.key_names
+
+    def caching(self) -> Caching:
+        return Caching()
 
     def unsupported(self, settings: Settings) -> list[str]:
         plan = self.plan(settings)
@@ -208,7 +219,10 @@ class Hosted(Provider):
             )
         plan = self.plan(request.settings)
         wanted = plan.logprobs and (request.options or request.logprobs)
-        return self.compose(plan, turns(request.messages), self.top_logprobs if wanted else 0)
+        body = self.compose(plan, turns(request.messages), self.top_logprobs if wanted else 0)
+        if request.cache_marks and self.caching().marks:
+            self.mark(body, request.cache_marks)
+        return body
 
     async def complete(self, request: Request) -> Reply:
         reply = self.review(request, await self._negotiate(request))
@@ -256,6 +270,10 @@ class Hosted(Provider):
 
     def ask_for_less(self, message: str, top_logprobs: int) -> bool:
         """Whether a rejection is of something that replies can do without. If so, do without."""
+        if _A_MARK.search(message):
+            self.takes_marks = False
+            self.learn("The server takes no cache marks, so shared prompts cost their full price.")
+            return True
         if not _LOGPROBS.search(message):
             return False
         if _A_LIMIT.search(message) and top_logprobs > _FEW_LOGPROBS:
@@ -349,6 +367,21 @@ def turns(messages: Iterable[Message]) -> list[Message]:
             text = f"{result.pop().content}\n\n{text}"
         result.append(Message(role, text))
     return result
+
+
+def split_at(
+    marks: Sequence[int], places: Iterable[tuple[Json, str]], kind: str, mark: Json
+) -> None:
+    """Split a body's texts, each given by its mapping and key, into blocks that end at marks."""
+    start = 0
+    for holder, key in places:
+        text = holder[key]
+        ends = [end - start for end in marks if start < end <= start + len(text)]
+        if ends:
+            blocks = [{"type": kind, "text": text[a:b], **mark} for a, b in pairwise([0, *ends])]
+            rest = text[ends[-1] :]
+            holder[key] = [*blocks, {"type": kind, "text": rest}] if rest else blocks
+        start += len(text)
 
 
 def merged(fields: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:

@@ -8,11 +8,12 @@ from typing import Any
 
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Finish, Message, Reply, Request, Usage
-from pytest_selfrec.providers.base import BatchApi, BatchIntent
+from pytest_selfrec.core.seeds import digest
+from pytest_selfrec.providers.base import BatchApi, BatchIntent, Caching
 from pytest_selfrec.providers.batch_files import CLOCK_SKEW, FileBatches, write_rows
 from pytest_selfrec.providers.chat import Chat, post
 from pytest_selfrec.providers.failures import unknown_finish
-from pytest_selfrec.providers.hosted import Json, Plan
+from pytest_selfrec.providers.hosted import Json, Plan, split_at
 from pytest_selfrec.providers.prices import BILLS_CACHE_WRITES
 
 _LOWEST_EFFORTS = (
@@ -89,6 +90,19 @@ class OpenAI(Chat):
             if self._summaries:
                 body["reasoning"] = {"summary": "auto", **body.get("reasoning", {})}
         return body
+
+    def caching(self) -> Caching:
+        return Caching(marks=self._sets_cache_mode and self.takes_marks)
+
+    def mark(self, body: Json, marks: Sequence[int]) -> None:
+        turns, kind = (
+            (body["input"], "input_text") if "input" in body else (body["messages"], "text")
+        )
+        # OpenAI routes by this key, so it is made of a start that all siblings share.
+        start = "".join(turn["content"] for turn in turns)
+        body["prompt_cache_key"] = digest(start.encode(errors="replace")[:4096].hex())[:32]
+        mark = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+        split_at(marks, [(turn, "content") for turn in turns], kind, mark)
 
     def ask_for_less(self, message: str, top_logprobs: int) -> bool:
         if re.search(r"reasoning[. ]summar", message):

@@ -15,7 +15,7 @@ from pytest_selfrec.providers.presets import PRESETS
 BILLS_CACHE_WRITES = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])")
 """The ids of models that write prompts to their cache unasked, at a premium."""
 
-_CACHE_WRITE_PREMIUM = 1.25
+_CACHE_WRITE_PREMIUM, _CACHE_READ_SHARE = 1.25, 0.1
 _LISTED = ("openai", "anthropic", "google", "together")
 _SNAPSHOT = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|\d{3}|latest|preview(-\d\d-\d{2,4})?)$")
 
@@ -42,8 +42,7 @@ class Tariff:
 
     def cost(self, usage: Usage, *, batch: bool = False) -> float:
         """What one request with this usage is billed."""
-        tiers = self.batch if batch else self.live
-        rates = next(rates for rates in reversed(tiers) if usage.input > rates.above)
+        rates = self._rates(usage, batch)
         return (
             max(usage.input - usage.cached - usage.cache_write, 0) * rates.input
             + usage.cached * rates.cached
@@ -52,6 +51,18 @@ class Tariff:
             + usage.reasoning * rates.reasoning
             + (rates.request if usage.input else 0.0)
         ) / 1e6
+
+    def cache_saving(self, usage: Usage, *, batch: bool = False) -> float:
+        """What the prompt cache's reads took off the bill, less what its writes added."""
+        rates = self._rates(usage, batch)
+        return (
+            usage.cached * (rates.input - rates.cached)
+            - usage.cache_write * (rates.cache_write - rates.input)
+        ) / 1e6
+
+    def _rates(self, usage: Usage, batch: bool) -> _Rates:
+        tiers = self.batch if batch else self.live
+        return next(rates for rates in reversed(tiers) if usage.input > rates.above)
 
     def worst(self, input_tokens: int, output_tokens: int, *, batch: bool = False) -> float:
         """The most that one request of up to so many tokens can be billed."""
@@ -73,8 +84,10 @@ def price_of(model: Model) -> Tariff | None:
     A batch is cheaper only where genai-prices lists a batch price for that very model.
     """
     if price := model.price:
-        cached = price.input if price.cached_input is None else price.cached_input
-        writes = BILLS_CACHE_WRITES.search(model.model) or "cache_control" in model.extra
+        marked = BILLS_CACHE_WRITES.search(model.model) or "claude-" in model.model
+        usual = price.input * (_CACHE_READ_SHARE if marked else 1)
+        cached = usual if price.cached_input is None else price.cached_input
+        writes = marked or "cache_control" in model.extra
         written = price.input * (_CACHE_WRITE_PREMIUM if writes else 1)
         rates = (_Rates(-1, price.input, price.output, price.output, cached, written),)
         return Tariff(rates, rates)

@@ -159,6 +159,7 @@ class ModelKeys(Keys):
     reasoning_effort: str | None = None
     logprobs: bool | None = None
     extra: dict[str, Any] | None = None
+    prompt_cache: bool | None = None
     concurrency: Annotated[Count, Field(le=4096)] | None = None
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None

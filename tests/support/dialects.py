@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support.wire import CACHE_WRITERS, Call, require
+from tests.support.wire import CACHE_WRITERS, Call, joined_blocks, require
 
 _MESSAGES = {
     429: "Rate limit reached. Try again shortly.",
@@ -26,15 +26,22 @@ class Compatible:
         return headers.get("Authorization", "").removeprefix("Bearer").strip()
 
     def read(self, body, model=None, headers=None):
-        messages = [
+        turns = [
             ("system" if m["role"] == "developer" else m["role"], m["content"])
             for m in body.get("messages") or body.get("input", ())
         ]
+        marked = self.name == "openai" and CACHE_WRITERS.match(body["model"])
+        mark, kind = (
+            marked and "prompt_cache_breakpoint",
+            "input_text" if "input" in body else "text",
+        )
+        require(all(isinstance(c, str) for r, c in turns if r == "assistant"), "No mark here.")
+        messages, marks = joined_blocks(turns, mark, kind)
         require(messages, "messages must not be empty")
         self.check(body, messages)
         cap = next((value for name, value in body.items() if name.startswith("max_")), None)
         wanted = bool(body.get("logprobs"))
-        return Call(self.name, body["model"], messages, body, cap=cap, logprobs=wanted)
+        return Call(self.name, body["model"], messages, body, cap=cap, logprobs=wanted, marks=marks)
 
     def check(self, body, messages):
         require(body.get("logprobs") or "top_logprobs" not in body, "top_logprobs needs logprobs")
@@ -69,6 +76,9 @@ class Compatible:
                 },
                 "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
             }
+            if call.model.startswith("deepseek-v"):
+                del body["usage"]["prompt_tokens_details"]
+                body["usage"]["prompt_cache_hit_tokens"] = usage.cached
         return {**body, "model": answer.served or call.model}
 
     def logprobs(self, positions):
@@ -108,7 +118,7 @@ class OpenAI(Compatible):
         super().check(body, messages)
         known = {"model", "temperature", "top_p", "top_logprobs", "service_tier", "store"}
         if CACHE_WRITERS.match(body["model"]):
-            known |= {"prompt_cache_options"}
+            known |= {"prompt_cache_options", "prompt_cache_key"}
         if "input" in body:
             known |= {"input", "max_output_tokens", "reasoning"}
         else:
@@ -149,7 +159,10 @@ class OpenAI(Compatible):
             body["usage"] = {
                 "input_tokens": usage.input,
                 "output_tokens": usage.output,
-                "input_tokens_details": {"cached_tokens": usage.cached},
+                "input_tokens_details": {
+                    "cached_tokens": usage.cached,
+                    "cache_write_tokens": usage.cache_write,
+                },
                 "output_tokens_details": {"reasoning_tokens": usage.reasoning},
             }
         return {**body, "error": None, "model": answer.served or call.model}
@@ -209,11 +222,12 @@ class Anthropic:
         messages = [(m["role"], m["content"]) for m in body["messages"]]
         require(messages, "messages: at least one message is required")
         require(all(role != "system" for role, _ in messages), 'Unexpected role "system"')
-        require(all(text.strip() for _, text in messages), "messages: must have non-empty content")
         self.check_thinking(body)
         if "system" in body:
             messages.insert(0, ("system", body["system"]))
-        return Call(self.name, body["model"], messages, body, cap=body["max_tokens"])
+        messages, marks = joined_blocks(messages, "cache_control")
+        require(all(text.strip() for _, text in messages), "messages: must have non-empty content")
+        return Call(self.name, body["model"], messages, body, cap=body["max_tokens"], marks=marks)
 
     def check_thinking(self, body):
         kind = body.get("thinking", {}).get("type")

@@ -19,6 +19,7 @@ from aiohttp import web
 from pytest_selfrec.core.requests import Usage
 from tests.support.batch_server import Batches
 from tests.support.dialects import DIALECTS
+from tests.support.prompt_cache import PromptCache
 from tests.support.wire import FATAL, TRANSIENT, Answer, Call, Fault, Raw, Refused, require
 
 __all__ = ["FATAL", "TRANSIENT", "Answer", "Call", "Fault", "Raw", "Server"]
@@ -45,6 +46,7 @@ class Server:
         self.live_ids_only = False
         """Whether ids that Together has dropped are refused, and xAI's retired ones redirected."""
         self.batches = Batches(self)
+        self.cache = PromptCache()
         self.in_flight = 0
         self.peak = 0
         self._errors = []
@@ -97,6 +99,7 @@ class Server:
             self.refused.append(f"{call.model}: {fault.kind}")
             return fault
         self.calls.append(call)
+        self.cache.bill(call)
         try:
             result = self.reply(call)
             if inspect.isawaitable(result):
@@ -154,6 +157,7 @@ class Server:
                 return await self.fail(dialect, request, result)
             if isinstance(result, Raw):
                 return _json(result.status, result.body, result.headers)
+            self.cache.keep(call)
             return _json(200, dialect.write(call, result))
         finally:
             self.in_flight -= 1

@@ -30,6 +30,10 @@ class Call:
     logprobs: bool = False
     batch: str | None = None
     """The id of the batch that holds it."""
+    marks: tuple = ()
+    """After how many characters of its turns it asks for the prompt to be cached."""
+    cached: int = 0
+    cache_write: int = 0
 
     @property
     def prompt_tokens(self):
@@ -80,9 +84,8 @@ class Answer:
             said = said[: call.cap - len(thought)]
             answer = Answer("".join(said), "".join(thought), "length", served=self.served)
         read, written = call.prompt_tokens, len(thought) + len(said) or 1
-        explicit = call.body.get("prompt_cache_options") == {"mode": "explicit"}
-        cached = read >= 1024 and CACHE_WRITERS.match(call.model) and not explicit
-        return replace(answer, usage=Usage(read, written, len(thought), 0, read if cached else 0))
+        usage = Usage(read, written, len(thought), call.cached, call.cache_write)
+        return replace(answer, usage=usage)
 
 
 @dataclass
@@ -111,6 +114,23 @@ class Refused(Exception):
 def require(condition, message):
     if not condition:
         raise Refused(message)
+
+
+def joined_blocks(turns, mark, kind="text"):
+    """Turns whose content may be blocks, as ``(role, text)``, and where the blocks are marked."""
+    messages, marks, size = [], [], 0
+    for role, content in turns:
+        blocks = [{"text": content}] if isinstance(content, str) else content
+        for block in blocks:
+            if not isinstance(content, str):
+                require(block["type"] == kind, f"Invalid value: '{block['type']}'.")
+                require(block.keys() <= {"type", "text", mark}, "Unknown parameter in a block.")
+                require(block["text"].strip(), "text content blocks must be non-empty")
+            size += len(block["text"])
+            marks += [size] * (mark in block)
+        messages.append((role, "".join(block["text"] for block in blocks)))
+    require(len(marks) <= 4, "A maximum of 4 blocks may be marked.")
+    return messages, tuple(marks)
 
 
 def _log(probability):
