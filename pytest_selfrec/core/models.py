@@ -76,6 +76,8 @@ class Model:
     endpoint: str | None = None
     """The label that stands for the URL in cache keys."""
     api_key_env: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Headers for each request, with ``${VARIABLE}`` where a value goes. In no cache key."""
     revision: str | None = None
     dtype: str | None = None
     device: str | None = None

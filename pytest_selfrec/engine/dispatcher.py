@@ -100,10 +100,8 @@ class Dispatcher:
 
     @cached_property
     def missing_key(self) -> MissingKey | None:
-        variables = self.provider.key_variables()
-        if variables and not self.provider.api_key():
-            return MissingKey(f"{' or '.join(variables)} is not set")
-        return None
+        names = self.provider.unset_variables()
+        return MissingKey(f"{names} is not set") if names else None
 
     @cached_property
     def tariff(self) -> Tariff | None:

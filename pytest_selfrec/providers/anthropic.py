@@ -41,17 +41,10 @@ class Anthropic(Hosted):
     def url(self) -> str:
         return (super().url() or "").rstrip("/").removesuffix("/v1")
 
-    def connect(self) -> tuple[Any, Any]:
+    def connect(self) -> Any:
         import anthropic
-        import httpx2
 
-        from pytest_selfrec.providers.transport import http_client
-
-        http = http_client(httpx2, self.model.timeout)
-        client = anthropic.AsyncAnthropic(
-            api_key=self.api_key(), base_url=self.url(), max_retries=0, http_client=http
-        )
-        return client, http
+        return anthropic.AsyncAnthropic(api_key=self.api_key(), **self.client_options())
 
     def fill(self, plan: Plan) -> None:
         version = _version(self.model.model)

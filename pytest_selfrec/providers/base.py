@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from string import Template
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from pytest_selfrec.core.errors import NoReply
@@ -14,6 +15,11 @@ from pytest_selfrec.core.requests import Reply, Request, Settings
 
 DEFAULT_THINKING_TOKENS = 4096
 _ASKS_FOR_A_TRACE = re.compile(r"<(think|thought|reasoning|scratchpad)")
+
+
+def variable(*names: str) -> str:
+    """The value of the first of these environment variables that is not blank."""
+    return next(filter(None, (os.getenv(name, "").strip() for name in names)), "")
 
 
 class Caching(NamedTuple):
@@ -72,7 +78,16 @@ class Provider:
 
     def api_key(self) -> str | None:
         """The API key. Keep it out of local variables, which ``--showlocals`` prints."""
-        return next(filter(None, (os.getenv(v, "").strip() for v in self.key_variables())), None)
+        return variable(*self.key_variables()) or None
+
+    def header_variables(self) -> list[str]:
+        """The environment variables that the model's ``headers`` read."""
+        return [v for text in self.model.headers.values() for v in Template(text).get_identifiers()]
+
+    def unset_variables(self) -> str:
+        """The first key, or value of a header, that is needed and not set, by its variables."""
+        needed = [self.key_variables(), *((name,) for name in self.header_variables())]
+        return next((" or ".join(names) for names in needed if names and not variable(*names)), "")
 
     def is_free(self) -> bool:
         """Whether the model costs nothing when the suite gives it no price."""

@@ -63,9 +63,7 @@ class Chat(Hosted):
 
 async def post(client: Any, path: str, body: Json, **options: Any) -> bytes:
     """Post through the client of OpenAI, Anthropic or Together, which share this method."""
-    # Given a relative path, the SDK would parse and rebuild the address three times over.
-    url = path if "://" in path else str(client.base_url).rstrip("/") + path
-    content: bytes = await client.post(url, cast_to=bytes, content=encode(body), options=options)
+    content: bytes = await client.post(path, cast_to=bytes, content=encode(body), options=options)
     return content
 
 

@@ -44,30 +44,23 @@ class Compatible(Chat):
         name = self.model.api_key_env or self._preset.key_variable
         return (name,) if name else ()
 
-    def connect(self) -> tuple[Any, Any]:
-        import httpx2
+    def connect(self) -> Any:
         import openai
-
-        from pytest_selfrec.providers.transport import http_client
 
         # The SDK reads OpenAI's own credentials from the environment. None may reach this server.
         ambient = [
             line.partition(":")[0] for line in os.getenv("OPENAI_CUSTOM_HEADERS", "").split("\n")
         ]
-        http = http_client(httpx2, self.model.timeout)
         client = openai.AsyncOpenAI(
-            api_key=self.api_key() or "unused",
-            admin_api_key="",
-            base_url=self.url(),
-            max_retries=0,
-            http_client=http,
+            api_key=self.api_key() or "unused", admin_api_key="", **self.client_options()
         )
         client.organization = client.project = None
         self._headers = {name.strip(): openai.omit for name in ambient if name.strip()}
         self._headers["Authorization"] = (
             f"Bearer {client.api_key}" if self.api_key() else openai.omit
         )
-        return client, http
+        self._headers |= self.headers()
+        return client
 
     async def send(self, client: Any, body: Json, timeout: float) -> str | bytes:
         return await post(client, "/chat/completions", body, headers=self._headers, timeout=timeout)

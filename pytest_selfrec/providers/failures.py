@@ -6,7 +6,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,6 +61,7 @@ PROXY_ADVICE = "Check HTTPS_PROXY and HTTP_PROXY, with the user and password, or
 _RETRY_DELAY = re.compile(r'"retryDelay": "(\d+(?:\.\d+)?)s"')
 _MASKED = re.compile(r"[\w-]*(?:\*{3,}|•{3,})[\w-]*|[\w-]+(?:\.{3,}|…)[\w-]+")
 _USERINFO = re.compile(r"(?<=://)[^/\s@]+@")
+_WORD = re.compile(r"[\w*+/-]+")
 _KEY_PIECE = 8
 
 _STATUSES = {
@@ -120,13 +121,13 @@ def error_response(error: Exception) -> ErrorResponse | None:
     return ErrorResponse(body, response.status_code, response.headers)
 
 
-def classify(response: ErrorResponse, key: str | None, key_name: str) -> NoReply:
+def classify(response: ErrorResponse, keys: Sequence[str], key_name: str) -> NoReply:
     """The error that the engine acts on. ``key_name`` is where the user keeps the key."""
     detail = _innermost(response.body)
     status = response.status if response.status >= 300 else _status_within(detail, response.status)
     whole = json.dumps(response.body, default=str)
     said = detail.get("message") or detail.get("detail") or response.body or "no message"
-    message = f"HTTP {status}: {one_line(scrub(str(said), key)).rstrip('.')}."
+    message = f"HTTP {status}: {one_line(scrub(str(said), *keys)).rstrip('.')}."
     if reply := _as_reply(status, detail, message):
         rejected = Rejected(message)
         rejected.reply = reply
@@ -173,17 +174,23 @@ def unknown_finish(reason: object, usage: Usage | None) -> TransientError:
     return error
 
 
-def scrub(text: str, key: str | None) -> str:
-    """The text without the key, a piece of it, a masked form of it, or a URL's password."""
+def scrub(text: str, *keys: str | None) -> str:
+    """The text without the keys, a piece of one, a masked form of one, or a URL's password."""
+    pieces: set[str] = set()
+    for key in sorted(filter(None, keys), key=len, reverse=True):
+        # A stand-in such as "x" would otherwise blank every word that holds it.
+        whole = re.escape(key) if len(key) >= _KEY_PIECE else rf"(?<!\w){re.escape(key)}(?!\w)"
+        text = re.sub(whole, "[key]", text)
+        pieces |= _pieces_of(key)
     text = _USERINFO.sub("", text[:2000])
-    if not key:
+    if not any(keys):
         return text
-    size = min(_KEY_PIECE, len(key))
-    pieces = "|".join(re.escape(key[i : i + size]) for i in range(len(key) - size + 1))
-    # A stand-in such as "x" would otherwise blank every word that holds it.
-    around = r"[\w*-]*" if len(key) >= _KEY_PIECE else r"\b"
-    text = _MASKED.sub("[key]", text.replace(key, "[key]") if size == _KEY_PIECE else text)
-    return re.sub(f"{around}(?:{pieces}){around}", "[key]", text)
+    text = _MASKED.sub("[key]", text)
+    return _WORD.sub(lambda word: "[key]" if pieces & _pieces_of(word[0]) else word[0], text)
+
+
+def _pieces_of(text: str) -> set[str]:
+    return {text[i : i + _KEY_PIECE] for i in range(len(text) - _KEY_PIECE + 1)}
 
 
 def _as_reply(status: int, detail: Mapping[str, Any], message: str) -> Reply | None:

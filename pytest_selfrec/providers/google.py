@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -48,18 +49,20 @@ class Google(Hosted):
     def url(self) -> str:
         return re.sub(r"(/v1(beta)?)?/*$", "", super().url() or "")
 
-    def connect(self) -> tuple[Any, Any]:
-        import httpx2
+    def connect(self) -> Any:
         from google import genai
 
-        from pytest_selfrec.providers.transport import http_client
+        options = self.http_options("v1beta")
+        return genai.Client(vertexai=False, api_key=self.api_key(), http_options=options)
 
-        http = self._http = http_client(httpx2, self.model.timeout)
+    def http_options(self, version: str) -> Any:
         # With a client of ours, the SDK also leaves out its own retry of a dropped connection.
-        options = genai.types.HttpOptions(
-            base_url=self.url(), api_version="v1beta", httpx_async_client=http
-        )
-        return genai.Client(vertexai=False, api_key=self.api_key(), http_options=options), http
+        return {
+            "base_url": self.url(),
+            "api_version": version,
+            "headers": self.headers(),
+            "httpx_async_client": self.transport.client,
+        }
 
     def fill(self, plan: Plan) -> None:
         name = self.model.model
@@ -137,14 +140,21 @@ class Google(Hosted):
         )
         return str(response.sdk_http_response.body)
 
+    def encode(self, body: Json) -> bytes:
+        return json.dumps({"contents": [], "generationConfig": {}, **body}).encode()
+
     async def rest(self, method: str, path: str, body: Json | None = None) -> Any:
         """Call the REST API, within ``call``. The SDK's batch methods lose ``extra`` from a row,
         and the error from a batch that failed."""
-        response = await self._http.request(
+        response = await self.transport.client.request(
             method,
             f"{self.url()}/v1beta/{path}",
             content=None if body is None else encode(body),
-            headers={"x-goog-api-key": self.api_key(), "content-type": "application/json"},
+            headers={
+                "x-goog-api-key": self.api_key(),
+                "content-type": "application/json",
+                **self.headers(),
+            },
         )
         return response.raise_for_status().json()
 

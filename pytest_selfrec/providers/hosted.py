@@ -7,23 +7,19 @@ reader.
 
 from __future__ import annotations
 
-import asyncio
 import json
 import math
-import os
 import re
-import threading
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
-from typing import Any, ClassVar, TypeVar
+from typing import Any
 
 from pytest_selfrec.core.errors import (
-    MissingKey,
     ModelUnavailable,
     NoReply,
     TransientError,
-    Unreachable,
 )
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import (
@@ -33,26 +29,21 @@ from pytest_selfrec.core.requests import (
     Settings,
     thinks,
 )
-from pytest_selfrec.core.text import one_line
-from pytest_selfrec.providers.base import DEFAULT_THINKING_TOKENS, Caching, Provider
+from pytest_selfrec.providers.base import DEFAULT_THINKING_TOKENS, Caching
+from pytest_selfrec.providers.connection import Connected
 from pytest_selfrec.providers.failures import (
-    MALFORMED,
-    PROXY_ADVICE,
     ErrorResponse,
     Rejected,
     ServerFailed,
-    classify,
-    error_response,
-    scrub,
 )
 from pytest_selfrec.providers.review import doubts_about, fault_in, reviewed
 
-T = TypeVar("T")
 Json = dict[str, Any]
 
 EMPTY = "(empty)"
 """Stands for a blank turn, which several APIs refuse."""
 
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _TOP_LOGPROBS = 20
 _FEW_LOGPROBS = 5
 _LOGPROBS = re.compile(r"log_?probs", re.IGNORECASE)
@@ -61,8 +52,6 @@ _A_LIMIT = re.compile(r"<=|at most|\bmax|less than|greater than|between|range", 
 _NOT_A_NUMBER = re.compile(r"log_?prob|\b(inf|infinity|nan)\b|range float", re.IGNORECASE)
 _SLOWEST_TOKENS_A_SECOND = 128_000 / 3600
 """What Anthropic's SDK reckons with."""
-# SDKs share packages that are not safe to import from two threads at once.
-_importing = threading.Lock()
 
 
 @dataclass(kw_only=True)
@@ -108,12 +97,9 @@ class Plan:
         return {"temperature": min(asked or 0, highest)}
 
 
-class Hosted(Provider):
-    """A provider behind an HTTP API. A subclass gives the five methods that follow ``__init__``."""
-
-    key_names: ClassVar[tuple[str, ...]] = ()
-    url_variable: ClassVar[str] = ""
-    default_url: ClassVar[str] = ""
+class Hosted(Connected):
+    """A provider behind an HTTP API. A subclass gives ``connect``, and the four methods that
+    follow ``__init__``."""
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -126,11 +112,6 @@ class Hosted(Provider):
         self.takes_marks = not any("cache" in name for name in model.extra)
         """False where ``extra`` sets the caching itself, or the server has refused a mark."""
         self._plans: dict[Settings, Plan] = {}
-        self._connection: asyncio.Future[tuple[Any, Any]] | None = None
-
-    def connect(self) -> tuple[Any, Any]:
-        """Import the SDK. Return its client, with retries off, and the HTTP client under it."""
-        raise NotImplementedError
 
     def fill(self, plan: Plan) -> None:
         """Work out the plan's fields, cap and notes."""
@@ -148,6 +129,10 @@ class Hosted(Provider):
         """The reply in a response that holds no error."""
         raise NotImplementedError
 
+    def encode(self, body: Json) -> bytes:
+        """The bytes that ``send`` is expected to make of a body."""
+        return encode(body)
+
     def mark(self, body: Json, marks: Sequence[int]) -> None:
         """Put a request's ``cache_marks`` in its body, where ``caching`` asks for marks."""
         raise NotImplementedError
@@ -155,12 +140,6 @@ class Hosted(Provider):
     def read_echo(self, request: Request, data: Json) -> Reply:
         """The reply to a request with ``echo``, where ``echoes`` is true."""
         raise NotImplementedError
-
-    def url(self) -> str | None:
-        return self.model.base_url or os.getenv(self.url_variable, "").strip() or self.default_url
-
-    def key_variables(self) -> tuple[str, ...]:
-        return super().key_variables() or self.key_names
 
     def caching(self) -> Caching:
         return Caching()
@@ -261,7 +240,10 @@ class Hosted(Provider):
 
     async def _exchange(self, request: Request, body: Json) -> Reply:
         async def exchange(client: Any) -> Reply:
-            data = json.loads(await self.send(client, body, self.timeout(request)))
+            timeout = self.timeout(request)
+            # A body's fields decide its path and its headers.
+            kind, by_sdk = (timeout, *body), partial(self.send, client, body, timeout)
+            data = json.loads(await self.transport.post(kind, self.encode(body), by_sdk))
             if data.get("error"):
                 raise ErrorResponse(data)
             return self.read_echo(request, data) if request.echo else self.read(data)
@@ -294,63 +276,6 @@ class Hosted(Provider):
         if isinstance(failure, Rejected) and self.ask_for_less(str(failure), _TOP_LOGPROBS):
             return TransientError(str(failure), unbilled=True)
         return failure.reply or failure if isinstance(failure, Rejected) else failure
-
-    async def call(self, work: Callable[[Any], Awaitable[T]]) -> T:
-        """Run ``work`` on the SDK's client. Whatever goes wrong is a ``NoReply`` with no key."""
-        try:
-            return await work(await self._client())
-        except Exception as error:
-            failure = self.explain(error)
-        # Raised out here, it keeps no link to the SDK's error, whose frames hold the key.
-        raise failure
-
-    def explain(self, error: Exception) -> NoReply:
-        """The error of ours that an SDK's or the transport's stands for."""
-        from pytest_selfrec.providers.transport import Interrupted, NotConnected, ProxyRefused
-
-        if isinstance(error, NoReply):
-            return error
-        if response := error_response(error):
-            names = " or ".join(self.key_variables())
-            return classify(response, self.api_key(), names or "api_key_env, which is not set")
-        cause = error.__cause__ or error
-        detail = one_line(scrub(str(cause), self.api_key()))
-        if isinstance(cause, ProxyRefused):
-            return ModelUnavailable(f"{detail}. {PROXY_ADVICE}")
-        if isinstance(cause, NotConnected):
-            place = scrub(self.url() or "", self.api_key())
-            return Unreachable(f"no connection to {place}: {detail}. Check that it is up.")
-        if isinstance(cause, Interrupted):
-            return TransientError(f"the connection failed: {detail}.")
-        if isinstance(error, MALFORMED):
-            return TransientError(f"the response is malformed ({type(cause).__name__}: {detail}).")
-        return NoReply(f"{type(cause).__name__}: {detail}.")
-
-    async def _client(self) -> Any:
-        if self._connection is None:
-            self._check_key()
-            self._connection = asyncio.ensure_future(asyncio.to_thread(self._connect_alone))
-        if not self._connection.done():
-            await asyncio.shield(self._connection)
-        return self._connection.result()[0]
-
-    def _check_key(self) -> None:
-        names = " or ".join(self.key_variables())
-        if names and not self.api_key():
-            raise MissingKey(f"{self.model.name} needs a key. Set {names}.")
-        if not re.fullmatch(r"[ -~]*", self.api_key() or ""):
-            raise MissingKey(f"{names} holds a character that no key has. Copy the key again.")
-
-    def _connect_alone(self) -> tuple[Any, Any]:
-        with _importing:
-            return self.connect()
-
-    async def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is None or connection.cancel() or connection.cancelled():
-            return
-        if connection.exception() is None:
-            await connection.result()[1].aclose()
 
 
 def turns(messages: Iterable[Message]) -> list[Message]:
@@ -398,7 +323,8 @@ def merged(fields: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
 
 
 def encode(body: Json) -> bytes:
-    return json.dumps(body, separators=(",", ":")).encode()
+    """A body as the SDKs write it. Half a character, which they cannot write, is escaped."""
+    return _to_json(body).encode(errors="backslashreplace")
 
 
 def _cap_sent(fields: Json) -> int:

@@ -45,17 +45,10 @@ class OpenAI(Chat):
         self._summaries = True
         self._sets_cache_mode = bool(BILLS_CACHE_WRITES.search(model.model))
 
-    def connect(self) -> tuple[Any, Any]:
-        import httpx2
+    def connect(self) -> Any:
         import openai
 
-        from pytest_selfrec.providers.transport import http_client
-
-        http = http_client(httpx2, self.model.timeout)
-        client = openai.AsyncOpenAI(
-            api_key=self.api_key(), base_url=self.url(), max_retries=0, http_client=http
-        )
-        return client, http
+        return openai.AsyncOpenAI(api_key=self.api_key(), **self.client_options())
 
     def fill(self, plan: Plan) -> None:
         name = self.model.model.removeprefix("ft:")

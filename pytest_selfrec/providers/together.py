@@ -25,21 +25,15 @@ class Together(Chat):
     key_names = ("TOGETHER_API_KEY",)
     url_variable = "TOGETHER_BASE_URL"
     default_url = "https://api.together.ai"
+    httpx_name = "httpx"
 
     def url(self) -> str:
         return (super().url() or "").rstrip("/").removesuffix("/v1")
 
-    def connect(self) -> tuple[Any, Any]:
-        import httpx
+    def connect(self) -> Any:
         import together
 
-        from pytest_selfrec.providers.transport import http_client
-
-        http = http_client(httpx, self.model.timeout)
-        client = together.AsyncTogether(
-            api_key=self.api_key(), base_url=self.url(), max_retries=0, http_client=http
-        )
-        return client, http
+        return together.AsyncTogether(api_key=self.api_key(), **self.client_options())
 
     def fill(self, plan: Plan) -> None:
         model = self.model

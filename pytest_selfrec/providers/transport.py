@@ -1,16 +1,21 @@
-"""An HTTP client for the SDKs that stays cheap with many requests in flight.
+"""The way to a server, which stays cheap with many requests in flight.
 
 httpx's own pool looks at every connection for every request, and two of the SDKs cap it at 100.
-This client keeps httpx's interface and sends through aiohttp, with no cap: the engine sets it.
+So the SDKs get a client that keeps httpx's interface and sends through aiohttp, with no cap: the
+engine sets it.
 """
 
 from __future__ import annotations
 
+import json
 import socket
+import time
 import urllib.request
+from collections.abc import Awaitable, Callable, Hashable
+from contextvars import ContextVar
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 
@@ -19,8 +24,12 @@ import aiohttp
 import httpx as _httpx  # noqa: F401
 from yarl import URL
 
+from pytest_selfrec.providers.failures import ErrorResponse
+
 _CONNECT_SECONDS = 20.0
 _KEEP_ALIVE_SECONDS = 60
+_REUSE_SECONDS = 30.0
+"""How long an SDK's headers serve. The SDKs renew a token minutes before it expires."""
 
 
 class NotConnected(Exception):
@@ -35,62 +44,132 @@ class Interrupted(Exception):
     """The connection failed when the request may already have been served."""
 
 
-def http_client(httpx: ModuleType, timeout: float) -> Any:
-    """An ``AsyncClient`` of the given module, which is ``httpx`` or ``httpx2``."""
-    client = httpx.AsyncClient(
-        transport=_Transport(httpx, timeout),
-        timeout=timeout,
-        trust_env=False,
-        follow_redirects=True,
-    )
-    # Merging httpx's default headers into each request is slow, and aiohttp has its own.
-    client.headers.clear()
-    return client
+class _Envelope(NamedTuple):
+    """All of a request but its body."""
+
+    method: str
+    url: URL
+    headers: tuple[tuple[str, str], ...]
+    """Without the value of Content-Length."""
+    seconds: float
 
 
-class _Transport:
-    """An httpx transport that sends through aiohttp. ``timeout`` is for requests that set none."""
+class _Sent(NamedTuple):
+    envelope: _Envelope
+    content: bytes
+    at: float
+
+
+_watched: ContextVar[list[_Sent] | None] = ContextVar("selfrec_sent", default=None)
+
+
+class Transport:
+    """Sends through aiohttp. ``client`` is the ``AsyncClient`` for an SDK, of the given module,
+    which is ``httpx`` or ``httpx2``. ``timeout`` is for requests that set none."""
 
     def __init__(self, httpx: ModuleType, timeout: float) -> None:
         self._httpx = httpx
         self._timeout = timeout
         self._session: aiohttp.ClientSession | None = None
+        self._last: dict[Hashable, _Sent] = {}
+        self._steady: dict[Hashable, _Sent] = {}
+        self.tokens: dict[str, str] = {}
+        """The latest credentials that an SDK found by itself, to be kept out of messages."""
+        self.client = httpx.AsyncClient(
+            transport=self, timeout=timeout, trust_env=False, follow_redirects=True
+        )
+        # Merging httpx's default headers into each request is slow, and aiohttp has its own.
+        self.client.headers.clear()
+
+    async def post(
+        self, kind: Hashable, content: bytes, by_sdk: Callable[[], Awaitable[str | bytes]]
+    ) -> str | bytes:
+        """The response's body. ``by_sdk`` has the SDK send the request that ``content`` is for.
+
+        An SDK and httpx cost more CPU than all the rest of a request. So once the SDK has sent two
+        of a ``kind`` as they are, to one address with the same headers, the next are sent in the
+        same way without it. One that signs or rewrites each request is never passed over.
+        """
+        steady = self._steady.get(kind)
+        if steady and time.monotonic() - steady.at < _REUSE_SECONDS:
+            response, body = await self._send(steady.envelope, content)
+            if response.status < 300:
+                return body
+            if response.status >= 400:
+                raise ErrorResponse(_json_or_text(body), response.status, response.headers)
+        self._steady.pop(kind, None)
+        sent: list[_Sent] = []
+        watching = _watched.set(sent)
+        try:
+            answer = await by_sdk()
+        finally:
+            _watched.reset(watching)
+        if [each.content for each in sent] == [content]:
+            last, self._last[kind] = self._last.get(kind), sent[0]
+            if last and last.envelope == sent[0].envelope and last.content != content:
+                self._steady[kind] = sent[0]
+        return answer
 
     async def handle_async_request(self, request: Any) -> Any:
+        envelope = _Envelope(
+            request.method,
+            # Credentials in the URL are already a header, and aiohttp refuses both at once.
+            URL(str(request.url), encoded=True).with_user(None),
+            tuple(
+                (n, "" if n == "content-length" else v) for n, v in request.headers.multi_items()
+            ),
+            request.extensions.get("timeout", {}).get("read") or self._timeout,
+        )
+        for name, value in envelope.headers:
+            if name == "x-amz-security-token" or value.startswith("Bearer "):
+                self.tokens[name] = value.removeprefix("Bearer ")
+        content = await request.aread()
+        if (sent := _watched.get()) is not None:
+            sent.append(_Sent(envelope, content, time.monotonic()))
+        response, body = await self._send(envelope, content)
+        headers = [pair for pair in response.raw_headers if pair[0].lower() != b"content-encoding"]
+        stream = self._httpx.ByteStream(body)
+        return self._httpx.Response(response.status, headers=headers, stream=stream)
+
+    async def _send(self, envelope: _Envelope, content: bytes) -> tuple[Any, bytes]:
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0, socket_factory=_kept_alive),
                 cookie_jar=aiohttp.DummyCookieJar(),
             )
-        seconds = request.extensions.get("timeout", {}).get("read") or self._timeout
-        url = request.url
+        method, url, headers, seconds = envelope
+        proxy, size = _proxy(url.scheme, url.host), str(len(content))
         try:
             async with self._session.request(
-                request.method,
-                # Credentials in the URL are already a header, and aiohttp refuses both at once.
-                URL(str(url), encoded=True).with_user(None),
-                headers=request.headers.multi_items(),
-                data=await request.aread() or None,
+                method,
+                url,
+                headers=[(n, size if n == "content-length" else v) for n, v in headers],
+                data=content or None,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=seconds),
-                proxy=_proxy(url.scheme, url.host),
+                proxy=proxy,
                 ssl=_certificates(self._httpx) if url.scheme == "https" else True,
             ) as response:
-                stream = self._httpx.ByteStream(await response.read())
+                return response, await response.read()
         except aiohttp.ClientHttpProxyError as error:
-            said = f"the proxy {_proxy(url.scheme, url.host)} answered HTTP {error.status}"
+            said = f"the proxy {proxy} answered HTTP {error.status}"
             passing = error.status >= 500 or error.status in (408, 429)
             raise (NotConnected if passing else ProxyRefused)(said) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise NotConnected(str(error)) from None
         except (aiohttp.ClientError, OSError) as error:
             raise Interrupted(str(error) or type(error).__name__) from None
-        headers = [pair for pair in response.raw_headers if pair[0].lower() != b"content-encoding"]
-        return self._httpx.Response(response.status, headers=headers, stream=stream)
 
     async def aclose(self) -> None:
         if self._session is not None:
             await self._session.close()
+
+
+def _json_or_text(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except ValueError:
+        return body.decode(errors="replace")
 
 
 def _kept_alive(address: tuple[Any, ...]) -> socket.socket:

@@ -181,6 +181,9 @@ class _Resolver:
         if model.deployment and model.provider == "local":
             message = "a local model is loaded by its id. Remove the key."
             raise self._source.error([*at, "deployment"], message)
+        for key in sorted(given & {"headers", "prompt_cache"}) if model.provider == "local" else ():
+            message = "a local model is sent no requests. Remove the key."
+            raise self._source.error([*at, key], message)
         if len(model.base_urls) > 1 and not model.endpoint:
             message = "replicas need one label for the cache. Add 'endpoint: SOME-LABEL'."
             raise self._source.error([*at, "base_url"], message)

@@ -11,6 +11,7 @@ from pydantic_core import PydanticCustomError
 from pytest_selfrec.core.errors import suggest
 
 T = TypeVar("T")
+_OWN_HEADERS = ("content-length", "content-type", "transfer-encoding")
 
 
 class Keys(BaseModel):
@@ -61,6 +62,21 @@ def _variable(value: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", value) or value.startswith("AIza"):
         raise ValueError("give the name of an environment variable, not the key itself")
     return value
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    """Give a bare variable's name the form ``${NAME}``. A value is never quoted in an error."""
+    result = {}
+    for name, text in headers.items():
+        if not re.fullmatch(r"[\w-]+", name, re.ASCII) or name.lower() in _OWN_HEADERS:
+            raise ValueError(f"{name!r} is not a header that can be set. Correct or remove it")
+        result[name] = f"${{{text}}}" if re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", text) else text
+        if not re.fullmatch(r"[ -#%-~]*(\$\{[A-Za-z_]\w*\}[ -#%-~]*)+", result[name], re.ASCII):
+            raise ValueError(
+                f"the value of {name} must come from the environment. Write a variable's name, "
+                "as MY_TOKEN, or a text that holds one, as 'Bearer ${MY_TOKEN}'"
+            )
+    return result
 
 
 def _url(value: str) -> str:
@@ -151,6 +167,7 @@ class ModelKeys(Keys):
     base_url: Many[Annotated[str, AfterValidator(_url)]] | None = None
     endpoint: str | None = None
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
+    headers: Annotated[dict[str, str], AfterValidator(_headers)] | None = None
     revision: str | None = None
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
     device: str | None = None

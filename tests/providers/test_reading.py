@@ -18,7 +18,7 @@ def read(message, usage=None, **choice):
 
 def failure(status, message, headers=None, **fields):
     body = {"error": {"message": message, **fields}}
-    return classify(ErrorResponse(body, status, headers or {}), KEY, "MY_KEY")
+    return classify(ErrorResponse(body, status, headers or {}), [KEY], "MY_KEY")
 
 
 def test_one_mapping_of_alternatives_is_trusted_only_for_one_token():

@@ -147,6 +147,7 @@ class Server:
             self.refused.append(str(refusal))
             return _json(*dialect.error("bad_request", message=str(refusal)))
         call.headers = request.headers
+        call.wire = request.raw_path, request.raw_headers, await request.read()
         self.in_flight += 1
         self.peak = max(self.peak, self.in_flight)
         try:

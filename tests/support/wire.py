@@ -30,6 +30,8 @@ class Call:
     logprobs: bool = False
     batch: str | None = None
     """The id of the batch that holds it."""
+    wire: tuple = ()
+    """Its path, headers and body, as they arrived."""
     marks: tuple = ()
     """After how many characters of its turns it asks for the prompt to be cached."""
     cached: int = 0
