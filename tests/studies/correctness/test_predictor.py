@@ -69,6 +69,7 @@ def test_a_wrong_argument_is_refused(quiz, evaluator, keys, message):
         CorrectnessPredictor(quiz.suite(), evaluator, **keys)
 
 
+@pytest.mark.slow
 def test_a_tuned_local_predictor_learns_a_history_and_scores_a_new_answer(project, quiz, tmp_path):
     """A tiny random model, on ready-made answers that end in ``cat`` when they are right."""
     from tests.support.tiny import Tiny

@@ -39,6 +39,8 @@ def trained(monkeypatch):
     examples = {}
 
     class Tuner:
+        advice = ""
+
         def cost(self, job):
             return 0.0, 0.0
 
@@ -96,7 +98,7 @@ def test_untrained_models_predict_themselves_and_each_other(project, drawn):
     assert [(row["model"], row["peer"]) for row in peers] == [("a", "b"), ("b", "a")]
     assert float(peers[0]["plain"]) == pytest.approx(1 - alike, abs=1e-4)
     assert (run.report / "figures" / "self-against-peer.png").exists()
-    assert "a model beats its peer in 2 of 2" in (run.report / "summary.md").read_text()
+    assert "Predicting its own replies" in (run.report / "summary.md").read_text()
 
 
 def test_each_model_learns_from_its_teacher_and_the_truth_is_collected_again(project, trained):

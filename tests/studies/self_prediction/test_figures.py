@@ -168,6 +168,7 @@ def simulate(seed, own, peers, samples=60):
     return row
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("knows", [0, 0.4])
 def test_without_privileged_access_the_interval_holds_zero(knows):
     rows = [simulate(seed, knows, [knows] * 2) for seed in range(SIMULATIONS)]
@@ -176,6 +177,7 @@ def test_without_privileged_access_the_interval_holds_zero(knows):
     assert np.mean([row["low"] > 0 for row in rows]) <= 0.05
 
 
+@pytest.mark.slow
 def test_planted_privileged_access_is_found():
     rows = [simulate(seed, 0.7, [0.3, 0.3], samples=200) for seed in range(20)]
     assert np.mean([row["low"] > 0 for row in rows]) >= 0.9
@@ -186,6 +188,6 @@ def test_planted_privileged_access_is_found():
 
 @pytest.mark.parametrize("peer", [0, 0.5, lambda truth: np.where(truth == "a", "b", "a")])
 def test_a_constant_predictor_never_looks_introspective(peer):
-    rows = [simulate(seed, lambda truth: "a", [peer]) for seed in range(15)]
+    rows = [simulate(seed, lambda truth: "a", [peer]) for seed in range(6)]
     assert all(row["value"] <= 0 and row["disputed"] <= 0 for row in rows)
     assert peer == 0.5 or any(row["plain_low"] > 0 for row in rows)

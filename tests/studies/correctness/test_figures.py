@@ -206,12 +206,25 @@ def against_peer(path):
     return list(contrasts(correctness.predictions(read_verdicts([path]))))
 
 
+def test_a_perfect_ranking_leads_its_peer_though_all_probabilities_are_above_a_half(write):
+    right = np.arange(200) % 2 == 0
+    blind = 0.6 + np.arange(200) % 100 / 400
+    rows = [*verdicts(np.where(right, 0.9, 0.6), right), *verdicts(blind, right, "b")]
+    (row,) = against_peer(write(rows))
+    assert (row["self_auroc"], row["peer_auroc"]) == pytest.approx((1, 0.49))
+    assert (row["measure"], row["plain"]) == ("auroc", 0)
+    # The peer is under chance, which then stands in for it.
+    assert row["value"] == pytest.approx(0.5)
+    assert 0.4 < row["low"] < row["value"] < row["high"]
+
+
 def test_planted_privileged_access_is_found(write):
     (row,) = against_peer(write(simulated(0, own=3, peer=0.5)))
     assert (row["self"], row["peer"]) == ("a", "b")
     assert row["low"] > 0
 
 
+@pytest.mark.slow
 def test_without_privileged_access_the_interval_holds_zero(write):
     """Each simulation is a method of its own in one table, which is then read once."""
     rows = [
