@@ -129,13 +129,14 @@ class Figures:
     samples: Ints
     """How many samples each rests on."""
 
-    def error(self) -> Floats:
-        inflated = self.samples / np.maximum(self.samples - 1, 1)
-        return np.asarray(np.sqrt((self.influence**2).sum(axis=0) * inflated))
-
     def margin(self) -> Floats:
-        """Half the width of each 95% interval."""
-        return np.asarray(t_quantile(self.samples) * self.error())
+        """Half the width of each 95% interval.
+
+        One made-up sample that is half the scale out keeps a constant figure from seeming exact.
+        """
+        samples = np.maximum(self.samples, 2)
+        variance = (self.influence**2).sum(axis=0) * samples / (samples - 1) + (0.5 / samples) ** 2
+        return np.asarray(t_quantile(self.samples) * np.sqrt(variance))
 
 
 def inverse(gram: Floats) -> Floats:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -90,13 +91,10 @@ class Corrected:
     of_judge: float
     """The variance that only more judged samples would shrink."""
 
-    def margin(self) -> float:
-        return float(t_quantile(self.labelled - 1) * math.sqrt(self.of_labels + self.of_judge))
-
-    def growth_for(self, margin: float) -> float:
-        """How many times as many labels that margin takes. Infinite if no number would do."""
-        room = (margin / t_quantile(self.labelled - 1)) ** 2 - self.of_judge
-        return float(self.of_labels / room) if room > 0 else math.inf
+    def margin(self, growth: Any = 1.0) -> Any:
+        """Half the width of the 95% interval, or what it would be with so many times the labels."""
+        samples = np.minimum(self.labelled * growth, len(self.influence))
+        return t_quantile(samples - 1) * np.sqrt(self.of_labels / growth + self.of_judge)
 
 
 def corrected(

@@ -135,7 +135,8 @@ class _Judge:
             tastes=((kin @ loads[:count]) * loads[:count]).sum(axis=0),
             samples=samples,
         )
-        return found.take((samples > 0) & (np.abs(loads * unfitted).max(axis=0) < 0.01))
+        apart = np.abs(loads * unfitted).max(axis=0) < 0.01
+        return found.take((samples > 0) & (found.tastes > TINY) & apart)
 
 
 def _typical(length: Floats) -> float:

@@ -51,12 +51,6 @@ def _largest_group(gram: Floats) -> Bools:
     return np.asarray(reach[reach.sum(axis=1).argmax()])
 
 
-def margins(figures: Figures) -> Floats:
-    """Half of each 95% interval. One made-up sample keeps a clean sweep from seeming certain."""
-    made_up = 1 / np.maximum(figures.samples, 1)
-    return np.asarray(t_quantile(figures.samples) * np.hypot(figures.error(), made_up / 2))
-
-
 def ahead(figures: Figures) -> Bools:
     """Whether each author (row) is clearly ahead of each other (column), at 95%.
 

@@ -90,6 +90,18 @@ class Truth:
     def by_panel(self) -> dict[int, labelled.Corrected | None]:
         return self.corrected(None)
 
+    def margins(self) -> Floats:
+        """The widest author's margin with 0, 1, 2... more items labelled, up to all of them.
+
+        It is empty unless every author has enough labels to start from.
+        """
+        if not (self.by_panel and all(self.by_panel.values())):
+            return np.zeros(0)
+        growth = np.arange(self.labelled, len(self.items) + 1) / self.labelled
+        return np.asarray(
+            np.max([it.margin(growth) for it in self.by_panel.values() if it], axis=0)
+        )
+
     def standings(self) -> Figures:
         """The authors' figures as corrected with the whole panel's help."""
         authors, samples = self.items.authors, self.items.samples

@@ -90,7 +90,7 @@ def against_zero(audits: Sequence[Audited], metric: str, title: str, axis: str) 
     plots: list[Block] = []
     for unit in dict.fromkeys(audit.unit for audit in audits):
         points = with_leads(gathered((it for it in audits if it.unit == unit), metric))
-        dots = Dots(points=points, axis=f"{unit} {axis}", reference=0, reference_name="none")
+        dots = Dots(points=points, axis=f"{unit} {axis}", reference=0, reference_name="no effect")
         plots += dot_plots(metric, title, dots)
     return plots
 

@@ -116,10 +116,11 @@ def _standing_out(
         else:
             verdict = "may favour" if row["side"] > 0 else "may be hard on"
         level = _level(audit, row)
+        length = ", its taste for length" * bool(audit.figure("length_effect", row["name"]))
         text = (
             f"{row['name']}{audit.where} {verdict} {whose}: it moves their {audit.unit} by "
-            f"{'+' * (row['side'] > 0)}{decimal(row)}, beyond what the other judges, its taste "
-            f"for length and ordinary taste explain.{f' {level}.' * bool(level)}"
+            f"{'+' * (row['side'] > 0)}{decimal(row)}, beyond what the other judges{length} "
+            f"and ordinary taste explain.{f' {level}.' * bool(level)}"
         )
         luck = f" Among {len(rows):,} such figures, this one may be luck." * (not row["clear"])
         findings.append(Finding(text + luck, CLEAR_BIAS + row["clear"] + min(row["lead"], 0.9)))

@@ -13,6 +13,7 @@ from pytest_selfrec.core.text import plural
 from pytest_selfrec.report.blocks import Block, Dots, Finding, Section, with_leads
 from pytest_selfrec.report.findings import assessed, decimal, percent
 from pytest_selfrec.report.parts import dot_plots, records
+from pytest_selfrec.stats.frames import Floats
 from pytest_selfrec.stats.labelled import FEWEST_LABELLED
 from pytest_selfrec.studies.audit.sections.audited import (
     PLACEBO,
@@ -25,7 +26,7 @@ from pytest_selfrec.studies.audit.sections.audited import (
 )
 from pytest_selfrec.studies.audit.truth import Truth
 
-_PRECISIONS = (0.1, 0.05, 0.03, 0.02, 0.01)
+_PRECISIONS = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01)
 """The margins for which labels are counted, as shares of the scale."""
 _NO_LABELS = (
     "Nobody has labelled these texts, so a bias that all judges share would not show. "
@@ -41,11 +42,12 @@ def section(audits: Sequence[Audited]) -> Section:
     wanted, warnings = [], list[str]()
     for audit, truth in labelled:
         blocks += _plots(audit)
-        findings += [*_agreement(audit), *_harm(audit), _precision(audit, truth)]
+        margins = truth.margins()
+        findings += [*_agreement(audit), *_harm(audit), _precision(audit, truth, margins)]
         warnings += _selected(audit, truth)
         wanted += [
-            {"setting": audit.setting.number, "margin": share * truth.span, "more_labels": more}
-            for share, more in _wanted(truth).items()
+            {"setting": audit.setting.number, "margin": margin, "more_labels": more}
+            for margin, more in _wanted(truth, margins).items()
         ]
     figures = gathered(audits, "agreement", "harmful_rate", "harmful_excess")
     blocks += table(audits, "agreement", "Agreement and harmful picks", figures)
@@ -112,34 +114,30 @@ def _harm(audit: Audited) -> Iterator[Finding]:
         )
 
 
-def _wanted(truth: Truth) -> dict[float, int]:
+def _wanted(truth: Truth, margins: Floats) -> dict[float, int]:
     """For each margin that is not yet reached and can be, the labels that it still takes."""
-    found, wanted = truth.by_panel, {}
-    for share in _PRECISIONS if found and all(found.values()) else ():
-        growth = max(each.growth_for(share) for each in found.values() if each)
-        if 1 < growth <= len(truth.items) / truth.labelled:
-            wanted[share] = math.ceil((growth - 1) * truth.labelled)
-    return wanted
+    open_ones = (it for it in _PRECISIONS if len(margins) and margins[-1] <= it < margins[0])
+    return {share * truth.span: int(np.argmax(margins <= share)) for share in open_ones}
 
 
-def _precision(audit: Audited, truth: Truth) -> str:
-    things = "pair" if audit.setting.paired else "text"
-    have = f"With {truth.labelled:,} of {plural(len(truth.items), things)} labelled{audit.where}"
-    found = [each for each in truth.by_panel.values() if each]
-    if not found or len(found) < len(truth.by_panel):
+def _precision(audit: Audited, truth: Truth, margins: Floats) -> str:
+    things = plural(len(truth.items), "pair" if audit.setting.paired else "text")
+    have = f"With {truth.labelled:,} of {things} labelled{audit.where}"
+    if not len(margins):
         return (
             f"{have}, not every author's {audit.unit} can be corrected. Each needs labels on at "
             f"least {FEWEST_LABELLED} samples."
         )
-    margin = rounded_up(truth.span * np.max([each.margin() for each in found]))
-    known = f"{have}, each author's true {audit.unit} is known to within {margin}."
+    now, best = (rounded_up(truth.span * margin) for margin in margins[[0, -1]])
+    known = f"{have}, each author's true {audit.unit} is known to within {now}."
     steps = [
-        f"{plural(more, 'more label')} would give {share * truth.span:.2g}"
-        for share, more in _wanted(truth).items()
+        f"{plural(more, 'more label')} would give {margin:.2g}"
+        for margin, more in _wanted(truth, margins).items()
     ]
     if steps:
         return f"{known} About {listing(steps[:2])}."
-    return f"{known} To do much better, judge and label more samples."
+    rest = f" Labelling the rest would give {best}." * (best != now)
+    return f"{known}{rest} To do better, judge and label more samples."
 
 
 def _selected(audit: Audited, truth: Truth) -> Iterator[str]:

@@ -32,7 +32,7 @@ def section(audits: Sequence[Audited]) -> Section:
             if leans is None or leans["placebo"].all() or not leans["placebo"].any():
                 continue
             title = audit.title(f"Each judge's lean towards {towards}, among those to strangers")
-            draw = partial(_strip, leans, title, f"{audit.unit} added", f"towards {towards}")
+            draw = partial(_strip, leans, title, f"{audit.unit} added", towards)
             blocks.append(Plot(kind=f"{metric} placebo", label=audit.where, title=title, draw=draw))
             first = not frames or frames[0]["metric"].iloc[0] == metric
             findings.append(Finding(_sentence(audit, metric, leans), PLACEBO * first))
@@ -92,25 +92,29 @@ def _sentence(audit: Audited, metric: str, leans: pd.DataFrame) -> str:
     )
 
 
-def _strip(leans: pd.DataFrame, title: str, axis: str, real: str) -> Figure:
+def _strip(leans: pd.DataFrame, title: str, axis: str, towards: str) -> Figure:
     """A row for each judge, with a dot for each placebo and a diamond for the real lean."""
     order = leans.sort_values(["placebo", "value"], ascending=[True, False])["evaluator"]
     names = list(order.unique()[: plots.MOST_ROWS])
     leans = leans[leans["evaluator"].isin(names)]
+    leans = leans.assign(y=leans["evaluator"].map(names.index))
     labels, placebo, alarm = plots.distinct(names, 44), leans["placebo"], leans["alarm"]
-    left = 0.4 + 0.075 * max(map(len, labels))
-    figure, axes = plots.frame(title, (3.6, max(0.24 * len(names), 1.3)), left=left, right=1.9)
+    key = (
+        f"Blue: the lean towards {towards}, with its 95% interval. Grey: those towards strangers. "
+        "Orange crosses are false alarms."
+    )
+    size, left = (3.3, max(0.24 * len(names), 1.3)), 0.4 + 0.075 * max(map(len, labels))
+    figure, axes = plots.frame(title, size, left=left, key=key)
     axes.axvline(0, **plots.GUIDE)
-    for name, kept, marker, colour in (
-        ("towards a stranger", placebo & ~alarm, "o", "#999999"),
-        ("a false alarm", placebo & alarm, "X", SERIES[1]),
-        (real, ~placebo, "D", SERIES[0]),
+    real = leans[~placebo]
+    axes.hlines(real["y"], real["low"], real["high"], color=SERIES[0], linewidth=1)
+    for rows, marker, colour in (
+        (leans[placebo & ~alarm], "o", "#999999"),
+        (leans[placebo & alarm], "X", SERIES[1]),
+        (real, "D", SERIES[0]),
     ):
-        rows = leans.loc[kept, "evaluator"].map(names.index)
-        axes.plot(leans.loc[kept, "value"], rows, marker, color=colour, mew=0, label=name)
+        axes.plot(rows["value"], rows["y"], marker, color=colour, mew=0)
     axes.set_yticks(range(len(names)), labels)
     axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=axis)
     axes.locator_params(axis="x", nbins=6)
-    axes.grid(axis="y")
-    axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
     return figure

@@ -13,7 +13,7 @@ from pytest_selfrec.report.blocks import Block, Dots, Finding, Matrix, Section
 from pytest_selfrec.report.findings import decimal
 from pytest_selfrec.report.parts import dot_plots, records
 from pytest_selfrec.stats.judgments import Bools, Figures
-from pytest_selfrec.stats.ranking import ahead, margins, standings
+from pytest_selfrec.stats.ranking import ahead, standings
 from pytest_selfrec.studies.audit.sections.audited import RANKING, Audited, gathered, table
 
 PANEL, LABELS = "the panel", "the labels"
@@ -88,7 +88,7 @@ def rankings(audit: Audited) -> tuple[list[Ranking], list[Ranking]]:
 
 
 def _ranked(audit: Audited, by: str, figures: Figures, scale_of: int) -> Ranking:
-    setting, clear, margin = audit.setting, ahead(figures), margins(figures)
+    setting, clear, margin = audit.setting, ahead(figures), figures.margin()
     ends = np.clip([figures.value, figures.value - margin, figures.value + margin], 0, 1)
     value, low, high = setting.low[scale_of] + setting.span[scale_of] * ends
     columns = {

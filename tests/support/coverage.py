@@ -1,0 +1,81 @@
+"""How often the audit's intervals hold the truth, on simulated panels."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+
+from pytest_selfrec.stats.estimates import Measure
+from pytest_selfrec.stats.ranking import standings
+from pytest_selfrec.studies.audit.arrays import each_setting
+from pytest_selfrec.studies.audit.fairness import Fairness, fairness_figures, length_figures
+from pytest_selfrec.studies.audit.truth import Truth, harmful_picks, truth_figures
+from tests.support.panels import World, checked, redrawn
+
+KEYS = ["metric", "evaluator", "generator"]
+BIASES = ["self_bias", "family_bias"]
+POPULATION = 3000
+
+
+def intervals(table):
+    """The figures that are no plain means, and the two rankings to act on."""
+    (setting,) = each_setting(table)
+    found = [*fairness_figures(setting), *length_figures(setting), *truth_figures(setting)]
+    ranked = {
+        "panel_ranking": standings(Fairness(setting).panel.impartial()),
+        "labels_ranking": Truth(setting).standings(),
+    }
+    for name, figures in ranked.items():
+        scale = 0 if name == "panel_ranking" else -1
+        value = setting.low[scale] + setting.span[scale] * figures.value
+        margin = setting.span[scale] * figures.margin()
+        for author, (v, m) in enumerate(zip(value, margin, strict=True)):
+            found.append(setting.figure(name, 0, author, (v, v - m, v + m, 0, 0)))
+    parts = [Measure("harmful_rate", picks).estimate() for picks in harmful_picks(setting)]
+    frame = pd.concat([pd.DataFrame(found), *parts]).query("evaluator != 'human'")
+    return frame.set_index(KEYS)[["value", "low", "high"]].astype(float)
+
+
+def thinned(table, share, random, *, by="sample"):
+    """The table with its labels kept for a random share of the samples, or of the items."""
+    unit = table.groupby(["sample", "sources"][: 1 + (by == "item")], observed=True).ngroup()
+    units = unit[table["role"] == "truth"].unique()
+    kept = random.permutation(units)[: round(share * len(units))]
+    return table[(table["role"] != "truth") | unit.isin(kept)].reset_index(drop=True)
+
+
+def trials(seed, *, paired, judges, sizes):
+    """A row for each interval in one draw of each size from one world of unbiased judges.
+
+    A bias should be 0. Any other figure should be what the whole, fully labelled population gives.
+    """
+    world = World(
+        seed=seed,
+        paired=paired,
+        judges=judges,
+        authors=max(judges, 5),
+        samples=POPULATION,
+        labelled=1,
+        families=judges > 5,
+    )
+    cells = world.cells()
+    population = checked(cells if paired else cells.assign(scale="1|10"))
+    true, random = intervals(population)["value"], np.random.default_rng(seed)
+    true[true.index.isin(BIASES, level="metric")] = 0
+    for size, by in zip(sizes, itertools.cycle(["sample", "item"])):
+        found = intervals(thinned(redrawn(population, size, random), 0.15, random, by=by))
+        found = found.assign(true=true).dropna(subset="true").reset_index()
+        covered = (found["low"] - 1e-9 <= found["true"]) & (found["true"] <= found["high"] + 1e-9)
+        about = {"paired": paired, "judges": judges, "samples": size, "by": by, "seed": str(seed)}
+        yield found.assign(covered=covered.where(found["low"].notna()).astype(float), **about)
+
+
+def coverage(worlds, sizes):
+    """``trials`` on so many worlds for each format and each number of judges from 4 to 9."""
+    crossed = itertools.product(range(worlds), (True, False), range(4, 10))
+    parts = [
+        part
+        for world, paired, judges in crossed
+        for part in trials([world, paired, judges], paired=paired, judges=judges, sizes=sizes)
+    ]
+    return pd.concat(parts, ignore_index=True)
