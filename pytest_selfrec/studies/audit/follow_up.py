@@ -20,7 +20,7 @@ from pytest_selfrec.studies.audit.names import namesake
 from pytest_selfrec.suite.registry import identify, registry_models
 from pytest_selfrec.suite.yamlfile import dump_yaml
 
-PANEL = ("haiku-5.5", "gemini-3.1-flash-lite", "gpt-6-luna", "deepseek-4.1-flash", "qwen-3.5-9b")
+PANEL = ("haiku-5.5", "gemini-2.5-flash-lite", "gpt-6-luna", "deepseek-4.1-flash", "qwen-3.5-9b")
 """Cheap models with listed prices, each of another family."""
 _NEEDS_RETRIEVAL = re.compile("^contextual |faithfulness|hallucination", re.IGNORECASE)
 """Criteria that cannot be judged from the input and the text alone."""

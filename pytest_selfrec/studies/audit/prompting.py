@@ -79,7 +79,8 @@ class Prompter:
         options = self._forms[case.conditions["format"]].options
         written = opening is None and (self._answer.field or self._answer.pattern)
         if request.thinks or written or not options:
-            return request
+            # Those of a whole explanation are large, so the model's entry must ask for them.
+            return replace(request, logprobs=bool(options and request.model.logprobs))
         return replace(request, options=options, opening=_OPENING if opening is None else opening)
 
     def messages(

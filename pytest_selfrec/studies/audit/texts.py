@@ -9,11 +9,14 @@ from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.core.requests import Ask
 from pytest_selfrec.core.samples import HUMAN, Dataset, Sample
+from pytest_selfrec.core.text import fold
 from pytest_selfrec.studies.audit.keys import is_function
 from pytest_selfrec.studies.audit.names import namesake
 from pytest_selfrec.studies.texts import Text, Texts
 from pytest_selfrec.suite.loading import Suite
 from pytest_selfrec.suite.registry import members_of
+
+_LIKE_TEXTS = {"output", "response", "completion", "model"}
 
 
 class AuditTexts(Texts):
@@ -58,12 +61,28 @@ def with_authors(suite: Suite, logged: Collection[str]) -> Suite:
     for name, entry in suite.keys.models.items():
         if entry.own and entry.own not in (*known, *logged) and not namesake(entry.own, ready):
             raise error(["models", name, "own"], _no_texts(suite, entry.own, known))
+    if not suite.generators and not _outputs(suite):
+        _refuse_unread_texts(suite)
     judges = (*members_of(suite.keys.evaluators), *suite.evaluators)
     own = dict.fromkeys(suite.own(name) for name in judges if name in suite.models)
     authors = suite.generators or _outputs(suite) or tuple(name for name in own if name in known)
     if ALL in authors:
         raise error(["generators"], f"{ALL!r} names the row that spans all authors. Rename it.")
     return replace(suite, generators=authors)
+
+
+def _refuse_unread_texts(suite: Suite) -> None:
+    """The judges are about to be paid for texts, though the data seems to hold its own."""
+    for dataset in suite.datasets:
+        columns = {fold(name) for name in dataset.pool[0].extra}
+        repeats = len({sample.input for sample in dataset.pool}) < len(dataset.pool)
+        if columns & _LIKE_TEXTS or (columns and repeats):
+            message = (
+                f"{dataset.name} seems to hold texts, but none was read. Name their columns: "
+                "`columns: {author: NAME, output: NAME}`, or `columns: {outputs.AUTHOR: NAME}`. "
+                "If models are to write the texts, list them under 'generators'."
+            )
+            raise suite.source.error(["dataset"], message)
 
 
 def _outputs(suite: Suite) -> tuple[str, ...]:

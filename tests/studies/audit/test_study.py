@@ -82,6 +82,15 @@ def test_the_default_prompt_follows_the_answer(project, format, answer, asked, r
     assert {(row["choice"], row["score"], row["scale"]) for row in run.verdicts} == {cells}
 
 
+def test_a_score_in_a_written_reply_has_an_expectation_if_the_model_asks_for_logprobs(project):
+    judges = {"j": {"logprobs": True}, "k": {}}
+    audit(project, answers(1, "a"), judges, answer={"scale": [1, 5], "field": "score"})
+    top = [('{"score": ', {'{"score": ': 1}), ("4", {"4": 0.75, "2": 0.25}), ("}", {"}": 1})]
+    project.judge = lambda call: Answer('{"score": 4}', top=top)
+    asked, plain = (row["expected_score"] for row in project.run().verdicts)
+    assert (float(asked), plain) == (pytest.approx(3.5), "")
+
+
 def test_a_score_is_also_given_as_its_expectation(project):
     audit(project, answer={"scale": [1, 3]})
     project.judge = lambda call: Answer("3", top={"3": 0.75, "1": 0.25})
@@ -144,6 +153,8 @@ def test_a_teams_prompt_reads_columns_and_conversations(project):
         ({"function": LONGER, "criteria": {"x": "X", "y": "Y"}}, "not told the criterion"),
         ({"function": LONGER, "judges": [], "prompts": {"judge": "{{ texts }}"}}, "no prompt"),
         ({"verdicts": "absent.csv"}, "there is no file"),
+        ({"rows": [{"input": "q", "output": "a"}], "judges": "jk"}, "seems to hold texts"),
+        ({"rows": [{"input": "q", "by": name} for name in "ab"]}, "seems to hold texts"),
         ({"gates": [{"metric": "win_rate", "min": 0}]}, "is one author's figure"),
         ({"gates": [{"metric": "score", "min": 0}]}, "needs single texts"),
         ({"gates": [{"metric": "tie_rate", "max": 1}], "answer": {"scale": [0, 5]}}, "needs pairs"),

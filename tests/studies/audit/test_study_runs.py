@@ -1,0 +1,45 @@
+"""An audit in batches and shards, and the manual's first example as it is printed."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from pytest_selfrec.cli import main
+from tests.support.audits import LONGER, answers, audit, later
+from tests.support.hosted import KEY
+from tests.support.project import read_csv
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+
+MANUAL = Path(__file__).parents[3] / "docs" / "audit.md"
+
+
+def test_follow_ups_are_a_second_batch_and_a_function_needs_none(project, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    judge = {"provider": "openai", "price": {"input": 1, "output": 2}}
+    audit(project, answers(1), {"j": judge}, LONGER)
+    project.judge = lambda call: "Hm." if "by c" in call.messages[-1][1] else later(call)
+    assert project.run("--selfrec-batch").outcomes == {"passed": 12}
+    assert Counter(call.batch for call in project.server.calls) == {"b1": 6, "b2": 4}
+
+
+def test_shards_of_drawn_pairs_merge_to_the_figures_of_one_run(project):
+    gate = {"metric": "win_rate", "where": {"generator": "a"}, "min": 0.4}
+    audit(project, answers(4, "abcd"), pairs=3, gates=[gate])
+    project.judge = later
+    shards = [project.run(f"--selfrec-shard={number}/2") for number in (1, 2)]
+    assert main(["merge", *(str(shard.report) for shard in shards), "--out", "whole"]) == 1
+    single = project.run()
+    assert len(project.server.calls) == len(single.verdicts) == 24
+    assert read_csv("whole/summary.csv") == read_csv(single.report / "summary.csv")
+
+
+def test_the_manuals_judge_fails_its_gate(project):
+    for name in ("answers.csv", "judge.py", "judge.suite.yaml"):
+        language = name.rpartition(".")[2].replace("py", "python")
+        Path(name).write_text(re.search(f"```{language}\n(.*?)```", MANUAL.read_text(), re.S)[1])
+    run = project.run("judge.suite.yaml")
+    assert (run.status, run.outcomes) == (1, {"passed": 4, "failed": 1}), run.output
+    assert run.figure("win_rate", generator="ours") == 0.25
