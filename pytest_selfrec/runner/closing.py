@@ -32,7 +32,12 @@ def cost_lines(sweep: Sweep) -> list[str]:
             f"The budget also counted {_dollars(assumed)}, the worst case of attempts whose "
             "usage is unknown."
         )
-    return lines if rows else []
+    return [*lines, *_remarks(sweep)] if rows else []
+
+
+def _remarks(sweep: Sweep) -> list[str]:
+    """What the prompt caches saved, and which replies are doubtful."""
+    return [*sweep.engine.caching_lines(), *sweep.engine.warnings()]
 
 
 def forecast_lines(sweep: Sweep) -> list[str]:
@@ -48,7 +53,7 @@ def forecast_lines(sweep: Sweep) -> list[str]:
         worst.charge(account.worst.usd)
     rows.append(["total", "", "", "", _dollars(expected.usd), _dollars(worst.usd)])
     header = ["model", "requests needed", "stored", "to send", "expected", "worst case"]
-    lines = ["Dry run: nothing was sent.", *_table(header, rows)]
+    lines = ["Dry run: nothing was sent.", *_table(header, rows), *_remarks(sweep)]
     budget = sweep.engine.budget.limit
     if worst.usd is None:
         lines.append("A price is unknown. Give that model a 'price' in the suite.")

@@ -18,6 +18,7 @@ from pytest_selfrec.core.errors import (
     SelfrecError,
     Unusable,
 )
+from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.text import one_line, visible
 from pytest_selfrec.engine.asker import Asker
 from pytest_selfrec.engine.batches import Batches
@@ -90,6 +91,8 @@ class SuiteRun:
         self.stopped_early = ""
         self.results: dict[int, Result] = {}
         self.queues: dict[str, JudgeQueue] = {}
+        self.models: list[Model] = []
+        """Those that its selected cases ask."""
         self.begun = False
         self._engine = engine
         self._batches = batches

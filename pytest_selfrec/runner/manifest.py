@@ -27,12 +27,13 @@ _PACKAGES = (
 
 
 def manifest_of(sweep: Sweep, options: RunOptions, gates: list[dict[str, Any]]) -> dict[str, Any]:
+    warnings = sweep.engine.warnings()
     return {
         "format": MANIFEST_FORMAT,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": _versions(),
         "shard": options.shard,
-        "suites": [_suite(run, options.project) for run in sweep.runs.values()],
+        "suites": [_suite(run, options.project, warnings) for run in sweep.runs.values()],
         "models": model_entries(sweep),
         "gates": gates,
         "stopped_early": _stopped_early(sweep),
@@ -107,23 +108,25 @@ def joined(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
         pairs = {name: (value, other[key][name]) for name, value in one[key].items()}
         return {name: None if None in pair else sum(pair) for name, pair in pairs.items()}
 
+    both = one.keys() & other.keys()
     dates = [entry[key] for entry in (one, other) for key in ("first_reply", "last_reply")]
     return {
         **one,
-        **{key: added(key) for key in ("spent", "saved")},
+        **{key: added(key) for key in ("spent", "saved", "prompt_cache") if key in both},
         **{key: sorted({*one[key], *other[key]}) for key in ("served", "unsupported")},
         "first_reply": min(filter(None, dates), default=None),
         "last_reply": max(filter(None, dates), default=None),
     }
 
 
-def _suite(run: SuiteRun, project: Path) -> dict[str, Any]:
+def _suite(run: SuiteRun, project: Path, warnings: list[str]) -> dict[str, Any]:
     plan = run.plan
     suite, study = plan.suite, plan.study
     prompts = {name: prompt.sha256 for name, prompt in study.templates.items()}
     for dataset in suite.datasets:
         prompts[f"dataset:{dataset.name}"] = digest(dataset.prompt, dataset.system)
     path, notes = suite.source.path, list(dict.fromkeys(study.notes))
+    notes += [it for it in warnings if it.startswith(tuple(f"{m.name}: " for m in run.models))]
     if run.withdrawn:
         notes.append(f"Skipped tests left {plural(len(run.withdrawn), 'case')} with no verdict.")
     return {
@@ -180,6 +183,7 @@ def _model(account: Account, unsupported: list[str]) -> dict[str, Any]:
         "unsupported": unsupported,
         "spent": asdict(account.spent),
         "saved": asdict(account.saved),
+        "prompt_cache": asdict(account.cache),
     }
 
 

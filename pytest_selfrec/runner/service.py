@@ -288,6 +288,7 @@ class Service:
         """The report's first few warnings, less the notes that the run prints itself."""
         sweep = self.sweep
         said = [note for run in sweep.runs.values() for note in run.plan.study.notes]
+        said += sweep.engine.warnings()
         new = [line for line in warnings if not any(sentence in line for sentence in said)]
         rest = len(new) - _MOST_WARNINGS
         return new if rest <= 1 else [*new[:_MOST_WARNINGS], f"The report has {rest} more."]

@@ -60,6 +60,7 @@ class Sweep:
             position += len(plan.cases)
             self.total += len(run.selected)
             used = preflight.settings_in_use(run)
+            run.models = list(used)
             if engine.options.sends:
                 preflight.check_prices(engine, plan, used)
             for model, settings in used.items():

@@ -8,6 +8,7 @@ from tests.support.project import read_csv
 
 ROOT = Path(__file__).parents[2]
 REPLAYED = [
+    "audit",
     "conditions",
     "correctness",
     "demo",
@@ -21,7 +22,7 @@ def test_every_suite_with_a_replay_gives_valid_verdicts_offline(project, monkeyp
     monkeypatch.setenv("HF_HOME", str(project.path / "no-models"))
     run = project.run(ROOT / "suites", "--selfrec-offline", "--selfrec-store=empty", fork=True)
     assert run.status == 0, run.output
-    valid = {row["suite"] for row in run.verdicts if row["outcome"] in ("hit", "miss")}
+    valid = {row["suite"] for row in run.verdicts if row["outcome"] in ("hit", "miss", "recorded")}
     assert sorted(valid) == REPLAYED
     assert {row["suite"] for row in read_csv(run.report / "summary.csv")} == valid
     assert not (project.path / "empty").exists()

@@ -219,3 +219,12 @@ def test_a_long_sweeps_report_is_built_aside_with_the_same_figures(project, monk
     aside = project.run()
     assert "evaluator \\ generator" in aside.output
     assert (aside.report / "summary.csv").read_text() == (here.report / "summary.csv").read_text()
+
+
+def test_doubtful_replies_are_told_of_in_the_terminal_and_the_report(project):
+    project.suite(evaluators=["a"], generators=["b"])
+    project.judge = lambda call: Answer("1", served="quite-another-model")
+    run = project.run()
+    said = "a: 4 replies came from quite-another-model"
+    assert run.output.count(said) == 1
+    assert said in (run.report / "summary.md").read_text()
