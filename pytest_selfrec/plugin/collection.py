@@ -12,7 +12,14 @@ import pytest
 from pytest_selfrec.core.errors import SelfrecError
 from pytest_selfrec.core.text import visible
 from pytest_selfrec.plugin.flags import run_options
-from pytest_selfrec.plugin.items import GateItem, SuiteItem, Ticket, VerdictItem, ticket_in
+from pytest_selfrec.plugin.items import (
+    ForecastItem,
+    GateItem,
+    SuiteItem,
+    Ticket,
+    VerdictItem,
+    ticket_in,
+)
 from pytest_selfrec.plugin.outcomes import Outcomes
 from pytest_selfrec.plugin.selection import Selection
 from pytest_selfrec.plugin.verdicts import Verdicts
@@ -23,6 +30,7 @@ from pytest_selfrec.suite.loading import runs_unnamed
 
 _COLLECTION: pytest.StashKey[Collection] = pytest.StashKey()
 _PAID_FIXTURES = ("selfrec_generations", "selfrec_verdict")
+_MOST_TESTS_IN_A_DRY_RUN = 10_000
 
 
 def collection_of(config: pytest.Config) -> Collection:
@@ -43,11 +51,27 @@ class SuiteFile(pytest.File):
                 # So that the shard ends well, with the report that `selfrec merge` expects.
                 result = Result(SKIPPED, "there are more shards than samples")
                 yield SuiteItem.from_parent(self, name="shard", fetch=lambda _: result)
-            for number in share:
-                ticket = Ticket(plan, number)
-                name = f"verdict[{ticket.case.id}]"
-                yield VerdictItem.from_parent(self, name=name, ticket=ticket, fetch=fetch)
+            if len(share) > _MOST_TESTS_IN_A_DRY_RUN and _is_a_whole_dry_run(self.config):
+                forecast = collection.verdicts.result_of_forecast
+                yield ForecastItem.from_parent(
+                    self, name="dry-run", plan=plan, cases=share, fetch=forecast
+                )
+            else:
+                for number in share:
+                    ticket = Ticket(plan, number)
+                    name = f"verdict[{ticket.case.id}]"
+                    yield VerdictItem.from_parent(self, name=name, ticket=ticket, fetch=fetch)
             yield from collection.gates(plan, self)
+
+
+def _is_a_whole_dry_run(config: pytest.Config) -> bool:
+    """Whether this is a dry run in which nothing lists or selects single tests."""
+    by_test = ("collectonly", "keyword", "deselect", "lf", "stepwise")
+    return (
+        config.option.selfrec_dry_run
+        and not any(config.getoption(name, None) for name in by_test)
+        and not any("::" in argument for argument in config.args)
+    )
 
 
 class Collection:

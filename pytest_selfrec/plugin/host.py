@@ -23,7 +23,16 @@ from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.runner import INTERRUPTED, Runner
 from pytest_selfrec.runner.service import Ending, Selected, Service
 
-_METHODS = ("results", "results_anew", "withdraw", "verdict", "generations", "ask", "gate")
+_METHODS = (
+    "results",
+    "results_anew",
+    "withdraw",
+    "verdict",
+    "generations",
+    "ask",
+    "gate",
+    "forecast",
+)
 _HOST: pytest.StashKey[Host] = pytest.StashKey()
 _lock = threading.Lock()
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ import pytest
 from pytest_selfrec.core.cases import Case
 from pytest_selfrec.runner.judging import Result
 from pytest_selfrec.runner.plans import Plan
+
+_FILE: pytest.StashKey[str] = pytest.StashKey()
 
 
 class Ticket(NamedTuple):
@@ -41,6 +44,14 @@ class SuiteItem(pytest.Item):
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
+    @cached_property
+    def location(self) -> tuple[str, int, str]:
+        """As pytest gives it, with the file's path worked out once for all its tests."""
+        assert self.parent is not None
+        if _FILE not in self.parent.stash:
+            self.parent.stash[_FILE] = super().location[0]
+        return self.parent.stash[_FILE], 0, self.name
+
 
 class VerdictItem(SuiteItem):
     """The test of one case."""
@@ -48,6 +59,14 @@ class VerdictItem(SuiteItem):
     def __init__(self, *, ticket: Ticket, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.ticket = ticket
+
+
+class ForecastItem(SuiteItem):
+    """The one test that stands for all of a large suite's cases in a dry run."""
+
+    def __init__(self, *, plan: Plan, cases: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.plan, self.cases = plan, cases
 
 
 class GateItem(SuiteItem):

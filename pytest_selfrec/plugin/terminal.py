@@ -20,6 +20,7 @@ class Terminal:
     def __init__(self, config: pytest.Config) -> None:
         self._reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
         self._verbose = config.get_verbosity(pytest.Config.VERBOSITY_TEST_CASES) > 0
+        self._times_tests = config.option.durations is not None
         self._file = ""
         with _uncaptured(config):
             self.progress = Progress()
@@ -51,6 +52,13 @@ class Terminal:
         if hasattr(report, "wasxfail"):
             return "xfailed", "", "XFAIL"
         return report.outcome, "", report.outcome.upper()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Let go of a verdict's uneventful setup and teardown: a third of a sweep's memory."""
+        kept = self._reporter and not self._times_tests and self._reporter.stats.get("")
+        if kept and kept[-1] is report and not report.sections and _is_verdict(report):
+            kept.pop()
 
     @contextmanager
     def equal_failures_folded(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from pytest_selfrec.core.cases import Verdict
 from pytest_selfrec.plugin import garbage
 from pytest_selfrec.plugin.channel import Answer, ChannelLink, Link, pack_properties
 from pytest_selfrec.plugin.items import (
+    ForecastItem,
     GateItem,
     SuiteItem,
     Ticket,
@@ -98,6 +99,10 @@ class Verdicts:
     def result_of_item(self, item: VerdictItem) -> Result:
         return self._result(item, item.ticket)
 
+    def result_of_forecast(self, item: ForecastItem) -> Result:
+        error = self._wait("forecast", item.plan.name)
+        return Result("error", error) if error else Result(SKIPPED, "dry run")
+
     def result_of_gate(self, item: GateItem) -> Result:
         if item in self._skipped_gates:
             return Result(SKIPPED, "all its tests were skipped")
@@ -164,6 +169,8 @@ class Verdicts:
                     # A gate that is run on its own, by its id or by --lf, brings its cases.
                     selected += () if option.keyword else covered
                 gates.setdefault(item.plan, []).append(item.number)
+            elif isinstance(item, ForecastItem) and _will_run(item):
+                cases.setdefault(item.plan, []).extend(item.cases)
             elif ticket := ticket_in(item):
                 selected = cases.setdefault(ticket.plan, [])
                 if uses_verdict(item) and _will_run(item):

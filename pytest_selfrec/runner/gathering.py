@@ -58,7 +58,10 @@ def _join_manifests(out: Path, paths: list[Path], table: pd.DataFrame) -> None:
     content = dict(runs[0].content) if len(paths) == len(runs) == 1 else {}
     if not content:
         # Each run's costs and gates were for its own verdicts.
-        models = {name: dict(facts, spent=None, saved=None, prompt_cache=None) for name, facts in models.items()}
+        models = {
+            name: dict(facts, spent=None, saved=None, prompt_cache=None)
+            for name, facts in models.items()
+        }
         content = {
             "format": MANIFEST_FORMAT,
             "notes": [it for run in runs for it in run.content.get("notes") or ()],

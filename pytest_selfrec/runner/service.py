@@ -162,6 +162,12 @@ class Service:
         entry = self._gates[suite, index] = self._decide(run, index)
         return entry
 
+    async def forecast(self, suite: str) -> str:
+        """Go through all of a suite's cases in a dry run. Returns the first error, if any."""
+        run = self.sweep.runs[suite]
+        await self.sweep.judge_all([run])
+        return next((it.message for it in run.results.values() if it.status == "error"), "")
+
     async def judge_all(self) -> None:
         """Judge every case that is still wanted, without waiting for its test."""
         for stop in self._early_stops.values():

@@ -19,6 +19,7 @@ from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.queues import JudgeQueue
 
 _STARTS_A_TURN = 16
+_FORECAST = Result(SKIPPED, "dry run")
 
 _Job = tuple[SuiteRun, int]
 
@@ -292,7 +293,7 @@ class Sweep:
         if self.stopped and verdict.outcome == "error":
             return
         if self.engine.options.dry_run and verdict.outcome != "error":
-            self._settle(job, Result(SKIPPED, "dry run"))
+            self._settle(job, _FORECAST)
         else:
             self.on_verdict(*job, verdict)
             self._settle(job, result_of(verdict))

@@ -228,3 +228,16 @@ def test_doubtful_replies_are_told_of_in_the_terminal_and_the_report(project):
     said = "a: 4 replies came from quite-another-model"
     assert run.output.count(said) == 1
     assert said in (run.report / "summary.md").read_text()
+
+
+def test_a_large_dry_run_is_one_test_with_the_same_forecast(project, monkeypatch):
+    def forecast(*flags):
+        run = project.run("--selfrec-dry-run", *flags)
+        return run.outcomes, re.search("Dry run.*total", run.output, re.DOTALL)[0]
+
+    project.suite(samples=3, gates=[{"metric": "accuracy", "min": 0.5}])
+    _, table = forecast()
+    monkeypatch.setattr("pytest_selfrec.plugin.collection._MOST_TESTS_IN_A_DRY_RUN", 5)
+    assert forecast() == ({"skipped": 2}, table)
+    assert forecast("-k", "sample:1/")[0] == {"skipped": 5, "deselected": 8}
+    assert project.run("--selfrec-dry-run", "--selfrec-offline").outcomes["failed"] == 1
