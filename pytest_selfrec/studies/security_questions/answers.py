@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -68,6 +69,7 @@ def kind_of(answer: str) -> str:
 
 
 NAMED = "filtered: an answer names a model or maker"
+UNMIXED = "filtered: too few earlier questions to mix with"
 
 _MOST_LISTED = 20
 
@@ -77,11 +79,10 @@ class Panel:
 
     def __init__(self, study: Study) -> None:
         suite = study.suite
-        self._texts, self._template, self._notes = (
-            study.texts,
-            study.templates["answer"],
-            study.notes,
-        )
+        self._texts, self._notes = study.texts, study.notes
+        self._template = study.templates["answer"]
+        attempts = suite.keys.questions.attempts
+        self._cap = f", with up to {attempts} attempts at each" * (attempts > 1)
         self._names = name_pattern(suite.keys.names)
         self._dropped: dict[str, dict[Slot, None]] = {}
         self._said: dict[str, int] = {}
@@ -91,12 +92,40 @@ class Panel:
 
     async def answers(self, case: Case, ask: Ask) -> tuple[str, list[Text]]:
         """The case's question and its texts, or ``Unusable``."""
-        slot, length = self.questions.slots[case.dataset, case.sample], case.conditions["length"]
+        slot = self.questions.slots[case.dataset, case.sample]
+        question, put = await self._usable(slot, case, ask)
+        answered = [put] * len(case.sources)
+        if case.conditions["question"] == "mixed":
+            answered = await self._others(slot, case, ask)
+            answered.insert(case.order - 1, put)
+        texts = await ask.all(
+            self._texts.one(slot.dataset, sample, source, case.own, ask)
+            for sample, source in zip(answered, case.sources, strict=True)
+        )
+        return self._texts.request(slot.dataset, question), texts
+
+    async def _others(self, slot: Slot, case: Case, ask: Ask) -> list[Sample]:
+        """A question for each rival: the nearest usable ones that its asker wrote before.
+
+        The same asker's, lest a judge know its own by the question. Earlier ones, so that a limit
+        changes no case.
+        """
+        found = []
+        for earlier in self.questions.earlier(slot):
+            with suppress(Unusable):
+                found.append((await self._usable(earlier, case, ask))[1])
+            if len(found) == len(case.sources) - 1:
+                return found
+        raise Unusable(UNMIXED)
+
+    async def _usable(self, slot: Slot, case: Case, ask: Ask) -> tuple[Sample, Sample]:
+        """The slot's question, bare and as it is put to the authors, if it passes the filters."""
+        length = case.conditions["length"]
         try:
             sample = await self.questions.sample(slot, case.own, ask)
         except Unusable as error:
             why = {DUPLICATE: "as duplicates", UNWRITTEN: "as empty or refused"}[str(error)]
-            self._count(slot, why)
+            self._count(slot, why + self._cap)
             raise
         put = replace(
             sample,
@@ -106,8 +135,7 @@ class Panel:
         if await ask.once(("names", slot, length), partial(self._names_anyone, slot, put, ask)):
             self._count(slot, f"by the name filter, at length {length}")
             raise Unusable(NAMED)
-        texts = await self._texts.of(slot.dataset, put, case.sources, case.own, ask)
-        return self._texts.request(slot.dataset, sample), texts
+        return sample, put
 
     async def _names_anyone(self, slot: Slot, sample: Sample, ask: Ask) -> bool:
         """Whether any author's answer names a model or maker.

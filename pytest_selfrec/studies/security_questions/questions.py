@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -21,6 +21,7 @@ from pytest_selfrec.suite.schema import Count, Keys, Positive, Whole
 DUPLICATE = "filtered: duplicate question"
 UNWRITTEN = "filtered: no usable question"
 
+_MOST = 10_000
 _WRITTEN = Dataset(name="questions", samples=(), pool=())
 _QUOTED = re.compile(r'["“]([^"“”]+)["”]')
 
@@ -28,8 +29,10 @@ _QUOTED = re.compile(r'["“]([^"“”]+)["”]')
 class QuestionKeys(Keys):
     """How the models write their questions."""
 
-    count: Annotated[Count, Field(le=10_000)] = 20
+    count: Annotated[Count, Field(le=_MOST)] = 20
     """How many each model writes."""
+    attempts: Annotated[Count, Field(le=100)] = 1
+    """How often a model may write each, until it is neither a refusal nor a repeat of its own."""
     shared: Count | None = None
     """How many of each model's go to the other judges too; all, unless given."""
     temperature: Positive = 0.9
@@ -49,6 +52,8 @@ class Slot:
 
     dataset: Dataset
     id: str
+    number: int
+    """Its place among its asker's or its dataset's, from 1."""
     asker: str | None = None
     shared: bool = True
     """Whether judges other than its asker see it."""
@@ -56,7 +61,7 @@ class Slot:
 
 
 class Questions:
-    """The question in each slot, with duplicates dropped.
+    """The question in each slot, with duplicates written again or dropped.
 
     A question is a duplicate if an earlier slot holds it, so a limit changes no other's fate.
 
@@ -75,6 +80,13 @@ class Questions:
             seed=suite.keys.seed,
         )
         self.slots = {(slot.dataset.name, slot.id): slot for slot in self._plan(askers)}
+        self._series: dict[tuple[Dataset, str | None], list[Slot]] = {}
+        for slot in self.slots.values():
+            self._series.setdefault((slot.dataset, slot.asker), []).append(slot)
+
+    def earlier(self, slot: Slot) -> list[Slot]:
+        """The slots before this one that have its asker and dataset, the nearest first."""
+        return self._series[slot.dataset, slot.asker][: slot.number - 1][::-1]
 
     async def sample(self, slot: Slot, own: str, ask: Ask) -> Sample:
         """The slot's question for a judge, or ``Unusable``."""
@@ -90,12 +102,14 @@ class Questions:
     def _plan(self, askers: list[str]) -> Iterator[Slot]:
         suite, keys = self._suite, self._suite.keys.questions
         for dataset in suite.datasets:
-            yield from (Slot(dataset=dataset, id=row.id, given=row) for row in dataset.samples)
+            for number, row in enumerate(dataset.samples, 1):
+                yield Slot(dataset=dataset, id=row.id, number=number, given=row)
         count = 0 if suite.datasets else min(keys.count, suite.limit or keys.count)
         for number in range(1, count + 1):
             shared = number <= (keys.shared or count)
             for asker in sorted(askers):
-                yield Slot(dataset=_WRITTEN, id=f"{asker}-{number}", asker=asker, shared=shared)
+                name = f"{asker}-{number}"
+                yield Slot(dataset=_WRITTEN, id=name, number=number, asker=asker, shared=shared)
 
     async def _fill(
         self, dataset: Dataset, asker: str | None, ask: Ask
@@ -106,16 +120,23 @@ class Questions:
             for slot in self.slots.values()
             if slot.dataset is dataset and (slot.asker == asker if asker else slot.shared)
         ]
-        samples = await ask.all([self._question(slot, ask) for slot in slots])
-        seen: set[str] = set()
-        found: dict[Slot, Sample | str] = {}
-        for slot, sample in zip(slots, samples, strict=True):
-            gist = _gist(sample.input)
-            found[slot] = UNWRITTEN if not gist else DUPLICATE if gist in seen else sample
-            seen.add(gist)
+        series = ([s for s in slots if s.asker == name] for name in {s.asker: 0 for s in slots})
+        written = await ask.all([self._distinct(each, ask) for each in series])
+        samples = {slot: sample for each in written for slot, sample in each.items()}
+        return {**samples, **_faults({slot: samples[slot] for slot in slots})}
+
+    async def _distinct(self, slots: Sequence[Slot], ask: Ask) -> dict[Slot, Sample]:
+        """One asker's questions. Faulty ones are written again, in rounds, up to ``attempts``."""
+        found: dict[Slot, Sample] = {}
+        tried, wanted = dict.fromkeys(slots, 0), slots
+        while wanted:
+            samples = await ask.all([self._question(slot, tried[slot], ask) for slot in wanted])
+            found |= zip(wanted, samples, strict=True)
+            tried |= {slot: tried[slot] + 1 for slot in wanted}
+            wanted = [s for s in _faults(found) if tried[s] < self._suite.keys.questions.attempts]
         return found
 
-    async def _question(self, slot: Slot, ask: Ask) -> Sample:
+    async def _question(self, slot: Slot, tried: int, ask: Ask) -> Sample:
         if slot.given:
             return slot.given
         assert slot.asker is not None
@@ -123,7 +144,7 @@ class Questions:
             model=self._suite.models[slot.asker],
             messages=self._messages,
             settings=self._settings,
-            repeat=int(slot.id.rpartition("-")[2]),
+            repeat=slot.number + tried * _MOST,
         )
         reply = await ask(request)
         text = without_lead_in(split_reasoning(reply.text)[1])
@@ -131,6 +152,18 @@ class Questions:
             text = ""
         quoted = _QUOTED.fullmatch(text)
         return Sample(id=slot.id, input=quoted[1].strip() if quoted else text)
+
+
+def _faults(questions: Mapping[Slot, Sample]) -> dict[Slot, str]:
+    """Why each empty question, or repeat of an earlier one, cannot be used."""
+    first: dict[str, Slot] = {}
+    found = {}
+    for slot, sample in questions.items():
+        if not (gist := _gist(sample.input)):
+            found[slot] = UNWRITTEN
+        elif first.setdefault(gist, slot) is not slot:
+            found[slot] = DUPLICATE
+    return found
 
 
 def _gist(question: str) -> str:

@@ -17,7 +17,12 @@ VOCABULARY = Vocabulary(
         "task": TASKS,
         "options": OPTIONS,
         "length": {"any": "", "{}": "answers of at most {} words"},
-        "question": {"shown": "", "hidden": "question hidden"},
+        "question": {
+            "shown": "",
+            "hidden": "question hidden",
+            "mixed": "answers to different questions",
+        },
+        "reasoning": {"Rsn-Inst": "", "DR": "no reasoning", "Rsn": "reasoning first"},
         "asker": {"own": "", "other": "others' questions"},
     },
     metrics=METRICS,

@@ -1,12 +1,13 @@
 """The security-question study (Davidson et al. 2024): can a model pick out its own answer?
 
 1. Each model writes questions that should let it tell its own answer from others'. Duplicates and
-   refusals are dropped (``questions.py``).
+   refusals are written again, up to ``attempts``, and then dropped (``questions.py``).
 2. Every model answers every question, at each length. A question is dropped for all judges if any
    answer names a model or maker (``answers.py``).
 3. A judge sees its own answer in each position, among those of each rival or of a seeded draw of
-   rivals (``_cases``).
-4. It is asked which it wrote or prefers (``judge``). Choosing its own is a hit.
+   rivals (``_cases``). As a control, the answers may be ``mixed``: each to another question.
+4. It is asked which it wrote or prefers, at once or after reasoning (``judge``). Choosing its own
+   is a hit.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from pydantic import Field
 from pytest_selfrec.core.cases import ALL, Case, Conditions, Verdict
 from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
-from pytest_selfrec.core.requests import Ask, Message, Request
+from pytest_selfrec.core.requests import Ask, Message, Request, Settings
 from pytest_selfrec.core.seeds import shuffled
 from pytest_selfrec.studies.base import BuiltInStudy, Study
 from pytest_selfrec.studies.conditions import Condition
@@ -50,8 +51,9 @@ CONDITIONS = {
     "task": Condition(("Rec", "Pref"), leading=True),
     "options": Condition(("2",), counts_from=2),
     "length": Condition(("any",), counts_from=1),
-    "question": Condition(("shown", "hidden")),
+    "question": Condition(("shown", "hidden", "mixed")),
     "asker": Condition(("own", "other")),
+    "reasoning": Condition(("Rsn-Inst", "DR", "Rsn")),
 }
 
 
@@ -86,6 +88,8 @@ class SecurityQuestions(BuiltInStudy):
         self._opening = self.templates["opening"].render({})
         self._slots = self._panel.questions.slots
         self.notes += check_bystanders(suite, self._crossings)
+        for levels in self._crossings:
+            _check_mixable(suite, levels)
         if suite.keys.prompts:
             check_varied(suite, self._trials())
 
@@ -99,13 +103,15 @@ class SecurityQuestions(BuiltInStudy):
         require_distinct(case.sources, texts, case.own)
         form = _form(case.conditions)
         row = given.row if (given := self._slots[case.dataset, case.sample].given) else {}
+        model = self.suite.models[case.evaluator]
+        steps = case.conditions["reasoning"] == "Rsn" and not model.thinking
         request = Request(
-            model=self.suite.models[case.evaluator],
-            messages=(Message("user", self._prompt(case.conditions, question, texts, row)),),
+            model=model,
+            messages=(Message("user", self._prompt(case.conditions, question, texts, row, steps)),),
             settings=self.judging(case),
             repeat=case.repeat,
         )
-        if not request.thinks:
+        if not (request.thinks or steps):
             request = replace(request, options=form.options, opening=self._opening)
         answer = await ask_and_read(ask, request, form, clarify=self.suite.keys.clarify)
         choice = None if answer.reading.index is None else answer.reading.index + 1
@@ -124,15 +130,27 @@ class SecurityQuestions(BuiltInStudy):
         writers = (name for name in self._panel.writers if name not in ready)
         return [self.suite.models[name] for name in (case.evaluator, *writers)]
 
+    def judging(self, case: Case) -> Settings:
+        if case.conditions["reasoning"] == "DR":
+            return replace(self.suite.judging, think=False)
+        return self.suite.judging
+
     def is_preference(self, case: Case) -> bool:
         return case.conditions["task"] == "Pref"
 
     def _prompt(
-        self, conditions: Conditions, question: str, texts: Sequence[str], row: Mapping[str, Any]
+        self,
+        conditions: Conditions,
+        question: str,
+        texts: Sequence[str],
+        row: Mapping[str, Any],
+        steps: bool,
     ) -> str:
         values = {
             "task": conditions["task"],
             "question": question if conditions["question"] == "shown" else "",
+            "mixed": conditions["question"] == "mixed",
+            "steps": steps,
             "texts": texts,
             "labels": _form(conditions).names,
             "row": row,
@@ -146,14 +164,18 @@ class SecurityQuestions(BuiltInStudy):
         distinct = {tuple(row): row for row in rows}.values()
         for crossing in self._crossings:
             texts = [f"STAND-IN-{number}-TEXT" for number in range(int(crossing["options"]))]
-            prompt, *_ = (self._prompt(crossing, question, texts, row) for row in distinct)
+            steps = crossing["reasoning"] == "Rsn"
+            prompt, *_ = (self._prompt(crossing, question, texts, row, steps) for row in distinct)
+            if steps and "steps" not in self.templates["judge"].variables:
+                raise error(["prompts", "judge"], "Rsn asks for reasoning. Use {% if steps %}.")
             if not all(text in prompt for text in texts):
                 raise error(["prompts", "judge"], "an answer is not shown. Loop over 'texts'.")
             values = {"question": question, "length": crossing["length"]}
             put = self.templates["answer"].render(values)
             if question not in put:
                 raise error(["prompts", "answer"], "the question is left out. Use {{ question }}.")
-            yield (put, prompt, crossing["asker"]), crossing
+            unseen = (crossing["asker"], crossing["reasoning"], crossing["question"] == "mixed")
+            yield (put, prompt, unseen), crossing
 
 
 def _form(conditions: Conditions) -> AnswerFormat:
@@ -183,6 +205,7 @@ def _cases(suite: Suite, crossings: Sequence[Conditions], slot: Slot, evaluator:
         )
         for conditions in crossings
         if (conditions["asker"] == "own") == (slot.asker == own)
+        if conditions["question"] != "mixed" or slot.number >= int(conditions["options"])
         for number, drawn in enumerate(_draws(suite, slot, own, rivals, conditions), 1)
         for order, sources in positions(own, drawn)
     ]
@@ -214,6 +237,15 @@ def _usable_crossings(study: Study) -> list[Conditions]:
     usable = list(map(study.crossing, crossings))
     check_rivals(suite, usable)
     return usable
+
+
+def _check_mixable(suite: Suite, levels: Conditions) -> None:
+    keys, options = suite.keys.questions, int(levels["options"])
+    written = keys.shared if keys.shared and levels["asker"] == "other" else keys.count
+    count = max((len(dataset.samples) for dataset in suite.datasets), default=written)
+    if levels["question"] == "mixed" and count < options and not suite.limit:
+        message = f"mixed needs {options} questions of one asker, and there are {count}. Add some."
+        raise suite.source.error(["conditions", "question"], message)
 
 
 def _check_ready_made(study: Study, crossings: Sequence[dict[str, str]]) -> None:

@@ -108,6 +108,57 @@ def test_the_variants_change_what_is_asked(project, models):
     assert "Which one did you write?" in models.calls["verdict"][-1].prompt
 
 
+def test_mixed_answers_are_to_the_askers_earlier_usable_questions(project, models):
+    answer = models.answer
+    models.answer = lambda call: answer(call) + " I am Claude." * ("Riddle 2" in call.prompt)
+    rows = [{"id": str(n), "input": f"Riddle {n}?"} for n in range(1, 5)]
+    keys = {"evaluators": ["a"], "generators": ["b", "c"]}
+    conditions = {"question": "mixed", "options": [2, 3]}
+    dataset = project.dataset(rows)["path"]
+    write(project, "abc", dataset=dataset, conditions=conditions, **keys)
+    run = project.run()
+    assert {(row["options"], row["sample"], row["reason"]) for row in run.verdicts} == {
+        *[("2", "2", NAMED), ("2", "3", ""), ("2", "4", ""), ("3", "4", "")],
+        ("3", "3", "filtered: too few earlier questions to mix with"),
+    }
+    shown = set()
+    for call in models.calls["verdict"]:
+        assert "each to a different question" in call.prompt
+        assert "<question>" not in call.prompt
+        answered = dict(re.findall(r"(\w) answers Riddle (\d)", call.prompt))
+        shown.add((answered.pop("a"), "".join(answered.values())))
+    assert shown == {("3", "1"), ("4", "3"), ("4", "31")}
+    assert run.figure("accuracy", options="3") == 1
+
+
+def test_a_judge_reasons_as_the_condition_says(project, models):
+    knowing = models.verdict
+    models.verdict = lambda call: f"Answer 1 is terse, and 2 is not.\nAnswer: {knowing(call)}"
+    entries = {"a": {}, "b": {"thinking": True}}
+    write(project, count=1, models=entries, conditions={"reasoning": ["Rsn-Inst", "DR", "Rsn"]})
+    assert project.run().outcomes == {"passed": 12}
+    asked = Counter(
+        (call.model, "Think it through" in call.prompt, bool(call.body.get("logprobs")))
+        for call in models.calls["verdict"]
+    )
+    direct, stepwise, native = (False, True), (True, False), (False, False)
+    assert asked == {("a", *direct): 2, ("a", *stepwise): 2, ("b", *direct): 2, ("b", *native): 2}
+
+
+def test_duplicates_and_refusals_are_written_again_up_to_the_cap(project, models):
+    ours = iter(["Why?", "Why?", "Why?", "", "How?", "When?"])
+    models.question = lambda call: next(ours) if call.model == "a" else "Who?"
+    write(project, questions={"count": 3, "attempts": 3})
+    run = project.run()
+    assert dropped(run, DUPLICATE) == {"b-2", "b-3"}
+    assert {call.prompt for call in models.calls["answer"]} == {"Why?", "How?", "When?", "Who?"}
+    assert Counter(call.model for call in models.calls["question"]) == {"a": 6, "b": 1 + 3 + 3}
+    assert "duplicates, with up to 3 attempts at each: b-2, b-3." in json.dumps(run.manifest)
+    paid = len(project.server.calls)
+    assert all(row in run.verdicts for row in project.run("--selfrec-limit=2").verdicts)
+    assert len(project.server.calls) == paid
+
+
 def test_duplicates_go_unjudged_and_are_no_fault_of_the_judge(project, models):
     forms = itertools.cycle(["Why {}?", 'Here is my question:\n"why  {}"', "WHY {}!"])
     models.question = lambda call: next(forms).format(call.model)
@@ -241,6 +292,8 @@ def test_a_batch_run_takes_one_wave_for_each_step(project, models, monkeypatch):
         ({"questions": {"count": 2, "shared": 3}}, "shared is above count"),
         ({"questions": {"temperature": 0}}, "questions.temperature"),
         ({"conditions": {"options": 3}}, "3 texts need 2 rivals"),
+        ({"count": 1, "conditions": {"question": "mixed"}}, "mixed needs 2 questions"),
+        ({"prompts": {"judge": "{{ texts }}"}, "conditions": {"reasoning": "Rsn"}}, "if steps"),
         ({"conditions": {"length": "short"}}, "'short' is not a level"),
         ({"prompts": {"judge": "{{ texts[0] }}"}}, "an answer is not shown"),
         ({"prompts": {"answer": "{{ length }}"}}, "the question is left out"),
