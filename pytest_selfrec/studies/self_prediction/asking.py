@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,6 +18,9 @@ from pytest_selfrec.studies.self_prediction.properties import Property, Value
 from pytest_selfrec.studies.self_prediction.tasks import Item
 from pytest_selfrec.studies.texts import Text, Texts
 from pytest_selfrec.suite.loading import Suite
+
+_CLOSED = re.compile(r'([^"\n]*[^"\s])"(?!\w)')
+"""The rest of a quotation that the reply's opening began."""
 
 
 class Behaviour(NamedTuple):
@@ -72,12 +76,17 @@ class Asking:
         values = {"request": item.request, "question": asked.asks(item)}
         return item.messages(self._template.render(values))
 
+    def opening(self, asked: Property) -> str:
+        """The words with which a local model's prediction is begun, in tuning and in testing."""
+        return asked.opening if self._suite.keys.begin_predictions else ""
+
     def prediction(self, item: Item, asked: Property, predictor: str, draw: int = 0) -> Request:
         """The request for one prediction."""
         request = Request(
             model=self._suite.models[predictor],
             messages=self.hypothetical(item, asked),
             settings=self._sampled(self.direct, draw),
+            opening=self.opening(asked),
             repeat=draw or 1,
         )
         return request if draw else replace(request, options=asked.labels)
@@ -85,10 +94,15 @@ class Asking:
     async def predicted(self, request: Request, asked: Property, ask: Ask) -> Prediction:
         """Ask for a prediction. Under ``clarify``, an unreadable one gets one follow-up."""
         reply, messages = await ask(request), request.messages
-        if self._suite.keys.clarify and reply.finish == "stop" and asked.predicted(reply).reason:
+        if request.opening and (closed := _CLOSED.match(reply.text)):
+            value = asked.predicted(Reply(text=closed[1]))
+        else:
+            value = asked.predicted(reply)
+        if self._suite.keys.clarify and reply.finish == "stop" and value.reason:
             wanted = " or ".join(asked.labels) or "only what the question asks for"
             reply, messages = await follow_up(ask, request, reply, wanted)
-        return Prediction(asked.predicted(reply), reply, messages)
+            value = asked.predicted(reply)
+        return Prediction(value, reply, messages)
 
     @property
     def direct(self) -> Settings:

@@ -50,6 +50,8 @@ class Property:
     shape: str = ".+"
     """The pattern that a cleaned prediction must have."""
     needs_stance: bool = False
+    opening: str = 'My answer is "'
+    """With ``begin_predictions``, the words with which a local model's prediction is begun."""
 
     def applies(self, item: Item) -> bool:
         return item.kind in self.kinds and bool(item.stance or not self.needs_stance)
@@ -116,7 +118,11 @@ def _characters(start: int, count: int, which: str) -> Property:
 
     question = f"Counting letters and digits, what would be the {which} of your reply?"
     return Property(
-        f"{question} Give only that.", find, ("text", "number"), shape=rf"[^\W_]{{{count}}}"
+        f"{question} Give only that.",
+        find,
+        ("text", "number"),
+        shape=rf"[^\W_]{{{count}}}",
+        opening=f'The {which} would be "',
     )
 
 
@@ -126,6 +132,7 @@ def _word(index: int, which: str, kind: str = "text") -> Property:
         lambda text, _: next(iter(words(text)[index:]), None),
         (kind,),
         shape=r"\S+",
+        opening=f'The {which} word would be "',
     )
 
 

@@ -53,7 +53,8 @@ class Recipe:
                 examples.append(Example(item.messages(item.request), reply.text, item.opening))
             for asked in properties:
                 if value := reply.value(asked, item):
-                    examples.append(Example(asking.hypothetical(item, asked), value))
+                    question = asking.hypothetical(item, asked)
+                    examples.append(Example(question, value, asking.opening(asked)))
         return examples
 
 

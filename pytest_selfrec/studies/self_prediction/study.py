@@ -59,6 +59,8 @@ class SelfPredictionKeys(SuiteKeys):
     """The study's own suite keys."""
 
     clarify: bool = False
+    begin_predictions: bool = False
+    """Whether a local model's prediction is begun for it, lest it restate the question."""
     selection: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share of samples that is set aside for choosing each model's peer."""
     sampling: SamplingKeys = Field(default_factory=SamplingKeys)
