@@ -22,6 +22,8 @@ _MARKERS = [
     # The same channels, from a server that drops special tokens.
     (r"\Aanalysis(?=[A-Z]|(?s:.*)assistantfinal)", "assistantfinal"),
 ]
+_HINTS = ("<", "[", "◁", "analysis", "assistantfinal")
+"""Every marker holds one of these, which are far quicker to look for."""
 _OPENING = re.compile("|".join(f"({opening})" for opening, _ in _MARKERS))
 _CLOSING = re.compile("|".join(closing for _, closing in _MARKERS))
 _ANSWER_MARKERS = re.compile(
@@ -37,6 +39,8 @@ def split_reasoning(text: str, *, anywhere: bool = False) -> tuple[str, str]:
     or a code fence is part of what the model wrote, unless ``anywhere`` is set, as for a verdict.
     Reasoning that opens the text and never closes leaves no answer.
     """
+    if not any(hint in text for hint in _HINTS):
+        return "", text
     traces, said, done = [], [], 0
     first, closing = _OPENING.search(text), _CLOSING.search(text)
     # Some chat templates put the opening marker in the prompt.
