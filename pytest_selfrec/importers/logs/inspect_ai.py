@@ -25,8 +25,8 @@ _ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant"}
 
 class Scorer(Fields):
     name: str
-    model: Any = Field(None, validation_alias=AliasPath("options", "model"))
-    role: str | None = Field("grader", validation_alias=AliasPath("options", "model_role"))
+    model: Any = Field(default=None, validation_alias=AliasPath("options", "model"))
+    role: str | None = Field(default="grader", validation_alias=AliasPath("options", "model_role"))
 
 
 class Header(Fields):

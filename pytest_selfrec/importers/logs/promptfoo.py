@@ -10,7 +10,14 @@ from typing import Annotated, Any
 from pydantic import AliasPath, BeforeValidator, Field
 
 from pytest_selfrec.core.text import one_line
-from pytest_selfrec.importers.logs.judgments import PASS_OR_FAIL, Fields, Judgment, Log, as_text
+from pytest_selfrec.importers.logs.judgments import (
+    PASS_OR_FAIL,
+    Fields,
+    Judgment,
+    Log,
+    Outcome,
+    as_text,
+)
 
 _RUN_ERROR = 2
 _GRADED = re.compile(
@@ -134,7 +141,7 @@ def _add_contest(entries: list[Judgment], log: Log) -> None:
     best = (winners or entries)[0]
     verdict = best._replace(score=None, scale=None, order_known=False, choice="1")
     if len(winners) != 1:
-        outcome = "error" if best.outcome == "error" else "invalid"
+        outcome: Outcome = "error" if best.outcome == "error" else "invalid"
         verdict = verdict._replace(choice="", outcome=outcome, reason="select-best has no winner")
     for rival in entries:
         if rival.sources != best.sources:
