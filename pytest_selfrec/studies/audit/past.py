@@ -276,8 +276,19 @@ def past_verdict(case: Case, judgment: Judgment) -> Verdict:
         case=case,
         outcome=judgment.outcome,
         choice=choice,
+        probs=_shares(judgment.extra.get("probs", "")),
+        mass=next(iter(_shares(judgment.extra.get("mass", ""))), None),
         reason=judgment.reason,
         messages=judgment.messages,
         reply=judgment.reply,
         extra=past_cells(judgment),
     )
+
+
+def _shares(cell: str) -> tuple[float, ...]:
+    """The probabilities in a table's cell, or none if it holds anything else."""
+    try:
+        shares = tuple(map(float, cell.split("|")))
+    except ValueError:
+        return ()
+    return shares if all(0 <= share <= 1 for share in shares) else ()

@@ -159,3 +159,14 @@ def test_ids_that_became_decimals_still_match(project):
     rows = [{**row, "id": "1.0"} for row in answers(1, "ab")]
     audit(project, rows, verdicts=past(("1.0", "j", "a|b", 1)))
     assert "Used 1 of 1 past verdict" in project.run("--collect-only").output
+
+
+@pytest.mark.parametrize("answer", [{}, {"scale": [1, 5]}], ids=["pairs", "singles"])
+def test_a_report_and_the_one_that_reused_it_count_once(project, answer):
+    reports = []
+    for _ in range(3):
+        audit(project, answers(1, "ab"), answer=answer, verdicts=reports)
+        run = project.run("--selfrec-store", f"store-{len(reports)}")
+        assert (run.outcomes, len(project.server.calls)) == ({"passed": 2}, 2), run.output
+        assert all(row["probs"] for row in run.verdicts)
+        reports.append(str(run.report))
