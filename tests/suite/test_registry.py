@@ -68,9 +68,15 @@ def test_an_unknown_fact_is_none():
     assert model_facts()["smollm2-135m"] == {
         "parameters_b": 0.135,
         "parameters_estimated": False,
-        "released": None,
+        "released": "2024-11",
         "arena_score": None,
     }
+
+
+def test_every_live_model_has_a_release_date_and_every_local_one_a_size():
+    for model in MODELS.values():
+        assert model.released or model.is_retired, model.name
+        assert model.parameters_b or model.provider != "local", model.name
 
 
 def test_the_listing_shows_facts_retirement_and_sets(listing):
