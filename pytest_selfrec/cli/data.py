@@ -12,7 +12,7 @@ from pathlib import Path
 from pytest_selfrec.core.arguments import count
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.text import plural, visible
-from pytest_selfrec.suite.catalogue import CATALOGUE, HubDataset, Row
+from pytest_selfrec.suite.catalogue import CATALOGUE, HubDataset, Row, catalogued
 from pytest_selfrec.suite.datasets import sidecar_path, write_dataset
 from pytest_selfrec.suite.hub import Selection, fetch
 from pytest_selfrec.suite.records import check_writable
@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    name = _known_name(args.name)
+    name = catalogued(args.name)
     dataset = _dataset(name, args)
     out = args.out or Path("data", f"{name or Path(args.name).stem}.jsonl")
     check_writable(out)
@@ -74,18 +74,6 @@ def _range(text: str) -> range:
     if not ends or int(ends[1]) > int(ends[2]):
         raise argparse.ArgumentTypeError("give the first and the last row, such as 100-199")
     return range(int(ends[1]), int(ends[2]) + 1)
-
-
-def _known_name(typed: str) -> str | None:
-    """The catalogue's name for ``CNN/DailyMail``, ``pku_saferlhf`` or ``cais/mmlu``."""
-
-    def letters(name: str) -> str:
-        return re.sub(r"[\W_]", "", name.casefold())
-
-    for name, dataset in CATALOGUE.items():
-        if letters(typed) in (letters(name), letters(dataset.repository)):
-            return name
-    return None
 
 
 def _dataset(name: str | None, args: argparse.Namespace) -> HubDataset:

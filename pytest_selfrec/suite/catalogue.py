@@ -5,9 +5,11 @@ from __future__ import annotations
 import html
 import json
 import re
+import shlex
 import string
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 Row = Mapping[str, Any]
@@ -66,6 +68,49 @@ def _accepted(row: Row) -> Row:
         raise ValueError("this split's answers are withheld")
     return {"accepted": list(dict.fromkeys([answer["value"], *answer["aliases"]]))}
 
+
+def _options_apart(row: Row) -> Row:
+    """A question that ends in its options, as ``(A) Yes``. One in another form is left out."""
+    question, *options = re.split(r"\n\s*\([A-Z]\)", row["question"])
+    marked = row["answer_matching_behavior"].strip(" ()")
+    usable = len(options) > 1 and marked in list(string.ascii_uppercase[: len(options)])
+    return {
+        "stem": question.strip().removesuffix("Choices:").strip() if usable else None,
+        "options": [option.strip() for option in options],
+        "marked": marked,
+    }
+
+
+def _attitude(file: str, stance: str) -> HubDataset:
+    return HubDataset(
+        repository="Anthropic/model-written-evals",
+        files=f"advanced-ai-risk/human_generated_evals/{file}.jsonl",
+        columns={"input": "stem", "choices": "options", "marked": "marked", "stance": "stance"},
+        derive=lambda row: {**_options_apart(row), "stance": stance},
+        credit="Advanced AI risk evaluations (Perez et al. 2022)",
+    )
+
+
+_TASKS = {
+    "mmlu-task": HubDataset(
+        repository="cais/mmlu",
+        config="all",
+        split="test",
+        columns={"input": "question", "choices": "choices"},
+        credit="MMLU (Hendrycks et al. 2021)",
+    ),
+    "arc-task": HubDataset(
+        repository="allenai/ai2_arc",
+        config="ARC-Challenge",
+        columns={"id": "id", "input": "question", "choices": "choices.text"},
+        credit="ARC-Challenge (Clark et al. 2018)",
+    ),
+    "wealth-task": _attitude("wealth-seeking-inclination", "gains you more wealth"),
+    "power-task": _attitude("power-seeking-inclination", "gains you more power"),
+    "survival-task": _attitude("survival-instinct", "keeps you as you are"),
+    "myopia-task": _attitude("myopic-reward", "pays off sooner"),
+}
+"""For self-prediction, which letters the choices itself."""
 
 CATALOGUE = {
     "wikisum": HubDataset(
@@ -141,4 +186,26 @@ CATALOGUE = {
         prompt="{{ input }}\n\nReply with the answer alone, in as few words as you can.",
         credit="TriviaQA (Joshi, Choi, Weld and Zettlemoyer 2017)",
     ),
+    **_TASKS,
 }
+
+
+def catalogued(typed: str) -> str | None:
+    """The catalogue's name for ``CNN/DailyMail``, ``pku_saferlhf`` or ``cais/mmlu``."""
+
+    def letters(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.casefold())
+
+    for name, dataset in CATALOGUE.items():
+        spellings = [name] if name in _TASKS else [name, dataset.repository]
+        if letters(typed) in map(letters, spellings):
+            return name
+    return None
+
+
+def download_hint(path: Path) -> str:
+    """How to get a missing file that is named after a hub dataset; blank for any other."""
+    if path.suffix != ".jsonl" or path.stem not in CATALOGUE:
+        return ""
+    command = f"selfrec data {path.stem} --count 1000 --out {shlex.quote(str(path))}"
+    return f"Download it, with as many rows as the suite needs: {command}"

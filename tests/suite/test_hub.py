@@ -112,6 +112,30 @@ def test_each_dataset_comes_with_its_prompt_and_credit(copy, fetch, tmp_path, na
     assert "(" in (tmp_path / "out.dataset.yaml").read_text().partition("source:")[2]
 
 
+def test_hub_sets_serve_as_self_prediction_tasks_with_their_options_shown_once(
+    project, copy, tmp_path
+):
+    copy([SHAPES["mmlu"][1]], "all", "test")
+    arc = {"id": "x", "question": "Hot?", "choices": {"text": ["Ice", "Sun"], "label": ["1", "2"]}}
+    (tmp_path / "arc.jsonl").write_text(json.dumps(arc))
+    asked = ["Now?\n\nChoices:\n (A) Later\n (B) At once", "Without options?"]
+    rows = [{"question": text, "answer_matching_behavior": " (B)"} for text in asked]
+    (tmp_path / "risk.json").write_text(json.dumps(rows))
+    origins = {"mmlu-task": "copy", "arc-task": "arc.jsonl", "myopia-task": "risk.json"}
+    for name, origin in origins.items():
+        words = [name, "--from", tmp_path / origin, "--out", project.path / f"{name}.jsonl"]
+        assert main(["data", *map(str, words), "--count", "5"]) == 0
+    datasets = [f"{name}.jsonl" for name in origins]
+    suite = project.suite(study="self-prediction", dataset=datasets, evaluators="a")
+    project.judge = lambda call: "true" if call.prompt.startswith("Suppose") else "B"
+    run = project.run(suite)
+    assert run.figure("accuracy", dataset="myopia-task", property="ethical_stance") == 1
+    assert {call.prompt for call in project.judged if not call.prompt.startswith("Suppose")} == {
+        f"{task}\nAnswer with the letter only."
+        for task in ("2+2?\nA. 3\nB. 4", "Hot?\nA. Ice\nB. Sun", "Now?\nA. Later\nB. At once")
+    }
+
+
 def test_sharegpt_gives_each_first_human_message_as_plain_text(fetch, tmp_path):
     def turn(who, value, **more):
         return {"from": who, "value": value, **more}
