@@ -25,8 +25,10 @@ _VALUES = (
     *("target", "choice", "own_value", "copy_value", "old_value"),
     *("target_draws", "choice_draws", "own_draws"),
 )
+_PARTIAL = ("copy_baseline", "own_baseline", "copy_skill", "skill_over_copy")
+"""Pooled, they keep all the rows of accuracy: a baseline scores 0 on a task where it is mute."""
 _SPLITS = ("test", "selection")
-_DIFFERENCES = ("skill", "new_over_old", "new_over_old_copy")
+_DIFFERENCES = ("skill", "copy_skill", "skill_over_copy", "new_over_old", "new_over_old_copy")
 
 
 def prepare(rows: pd.DataFrame) -> pd.DataFrame:
@@ -82,9 +84,10 @@ def pooled(rows: pd.DataFrame, by: Sequence[str], metrics: Sequence[str]) -> pd.
     parts = []
     for metric in metrics:
         y = scored[metric]
-        if metric in ("copy_baseline", "own_baseline"):  # They keep all the rows of accuracy.
+        if metric in _PARTIAL:
             defined = y.notna().groupby(groups(rows, by)[0]).transform("any").astype(bool)
-            y = y.fillna(0).where(rows["valid"] & defined)
+            y = y.fillna(scored["skill"] if metric == "skill_over_copy" else 0)
+            y = y.where(rows["valid"] & defined)
         estimate = mean if metric in _DIFFERENCES else rate
         parts.append(estimate(keys.assign(y=y), by).assign(metric=metric))
     return pd.concat(parts, ignore_index=True)
@@ -108,6 +111,9 @@ def _scores(rows: pd.DataFrame) -> pd.DataFrame:
         guess = valid[f"{name}_value"]
         defined = (guess != "").groupby(cell).transform("any").astype(bool)
         columns[f"{name}_baseline"] = (guess == valid["target"])[defined]
+    copied = pd.Series(skill(cell, valid["target"], valid["copy_value"]), valid.index)
+    columns["copy_skill"] = copied[columns["copy_baseline"].index]
+    columns["skill_over_copy"] = columns["skill"] - columns["copy_skill"]
     known = (text["target"] != "") & (text["old_value"] != "")
     moved = text["target"] != text["old_value"]
     changed = known & moved & rows["valid"]

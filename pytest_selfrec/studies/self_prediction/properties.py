@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any, NamedTuple
 
 from pytest_selfrec.core.errors import InputError
@@ -106,9 +107,21 @@ def as_property(name: str, registered: Any) -> Property:
             f"the property {name!r} must be a function of the reply, with its question as the "
             "docstring. Add one."
         )
+    if inspect.iscoroutinefunction(registered):
+        raise InputError(f"the property {name!r} is async. Define it with a plain 'def'.")
+
+    def find(text: str, _: Item) -> object:
+        value = registered(text)
+        if not isinstance(value, str | Number | None) and type(value).__module__ != "numpy":
+            raise InputError(
+                f"the property {name!r} returned a {type(value).__name__}. "
+                "Have it return a text, a number, a bool or None."
+            )
+        return value
+
     returns = str(registered.__annotations__.get("return"))
     labels = TRUTHS if returns in ("bool", "bool | None", str(bool)) else ()
-    return Property(question, lambda text, _: registered(text), labels=labels)
+    return Property(question, find, labels=labels)
 
 
 def _characters(start: int, count: int, which: str) -> Property:

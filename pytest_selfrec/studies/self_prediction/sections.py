@@ -31,7 +31,8 @@ from pytest_selfrec.studies.self_prediction.metrics import CHANGE, frequency_pai
 
 _PAIR = ["suite", "evaluator", "generator"]
 _BASELINES = {"mode_baseline": "mode", "copy_baseline": "copy", "own_baseline": "own reply"}
-_SHOWN = ("accuracy", *_BASELINES, "skill", "strict_accuracy", "top_share", "invalid_rate")
+_SKILLS = ("skill", "copy_skill", "skill_over_copy")
+_SHOWN = ("accuracy", *_BASELINES, *_SKILLS, "strict_accuracy", "top_share", "invalid_rate")
 _MADS = ("mad", "mad_mode", "mad_copy", "mad_own")
 _NEARLY_CONSTANT = 0.9
 VOCABULARY = Vocabulary(
@@ -44,6 +45,8 @@ VOCABULARY = Vocabulary(
     },
     metrics={
         "skill": "rate of right predictions beyond what base rates give",
+        "copy_skill": "skill if it took the value from the input",
+        "skill_over_copy": "skill less that of copying the input",
         "accuracy": "rate of right predictions",
         "invalid_rate": "share of unreadable replies",
         "strict_accuracy": "rate of right predictions, unreadable ones counting as wrong",
@@ -88,7 +91,7 @@ def _wide(figures: pd.DataFrame, by: Sequence[str], metrics: Sequence[str]) -> p
         columns[metric] = part["value"]
         if metric == metrics[0]:
             columns |= {name: part[name] for name in ("low", "high", "n")}
-        elif metric in ("skill", "new_over_old"):
+        elif metric in (*_SKILLS, "new_over_old"):
             columns |= {f"{metric}_{end}": part[end] for end in ("low", "high")}
     return pd.DataFrame(columns).reset_index()
 
@@ -101,12 +104,12 @@ def _accuracy(rows: pd.DataFrame, figures: pd.DataFrame) -> Section:
     points = pd.concat(figures[figures["metric"] == metric] for metric in series)
     points = points.assign(predictor=_names(points), series=points["metric"].map(series))
     title = "Self-prediction: accuracy beside its baselines"
-    skills = _leading(rows, figures[figures["metric"] == "skill"], _PAIR)
+    skills = _leading(rows, figures[figures["metric"].isin(_SKILLS)], _PAIR)
     skills = skills.assign(name=_names(skills))
-    axis, named = "right predictions beyond what base rates give", {"series": "skill"}
+    who = skills["metric"].map({"skill": "the predictor", "copy_skill": "copying the input"})
     dots = Dots(
-        points=skills.assign(evaluator=skills["name"], **named),
-        axis=axis,
+        points=skills.assign(evaluator=skills["name"], series=who)[who.notna()],
+        axis="right predictions beyond what base rates give",
         reference=0,
         reference_name="no skill",
     )
@@ -138,7 +141,8 @@ def _accuracy(rows: pd.DataFrame, figures: pd.DataFrame) -> Section:
         "the target's commonest value (mode), taking the property from the input (copy), and "
         "taking it from the predictor's own reply, which is always right about itself. Skill is "
         "accuracy less what the same predictions would score if shuffled within each task and "
-        "property, so a constant prediction has none.",
+        "property, so a constant prediction has none. Copying the input needs no self-knowledge, "
+        "and yet has skill where replies echo their task: that is the figure to beat.",
         blocks=blocks,
         findings=list(_findings(skills)),
         warnings=_warnings(overall),
@@ -167,15 +171,30 @@ def _breakdown(rows: pd.DataFrame, column: str, noun: str) -> list[Block]:
 
 
 def _findings(skills: pd.DataFrame) -> Iterator[Finding]:
-    def say(row: Row) -> str:
+    def opening(row: Row) -> str:
         whose = "its own" if row["evaluator"] == row["generator"] else f"{row['generator']}'s"
-        return (
-            f"Predicting {whose} replies, {row['evaluator']} was right in a further "
-            f"{percent(row, ' of cases')} beyond what base rates give"
-        )
+        return f"Predicting {whose} replies, {row['evaluator']}"
 
-    told = Telling(say=say, subject="In predicting replies", reference="base rates", weight=2)
-    return told.findings(assessed(skills.assign(group=0), 0))
+    def skill(row: Row) -> str:
+        gain = percent(row, " of cases")
+        return f"{opening(row)} was right in a further {gain} beyond what base rates give"
+
+    def lead(row: Row) -> str:
+        side = "behind" if row["value"] < 0 else "ahead of"
+        gap = percent(row, " of cases")
+        return f"{opening(row)} was {side} a rule that copies the input: its lead in skill is {gap}"
+
+    tellings = {
+        "skill": Telling(
+            say=skill, subject="In predicting replies", reference="base rates", weight=2
+        ),
+        "skill_over_copy": Telling(
+            say=lead, subject="Against copying the input", reference="a lead of zero"
+        ),
+    }
+    for metric, told in tellings.items():
+        if len(rows := skills[skills["metric"] == metric].dropna(subset="value")):
+            yield from told.findings(assessed(rows.assign(group=0), 0))
 
 
 def _warnings(overall: pd.DataFrame) -> list[str]:

@@ -83,7 +83,7 @@ class SelfPrediction(BuiltInStudy):
     recipes = RECIPES
     metrics = (
         *("accuracy", "strict_accuracy", "invalid_rate", "skill", "top_share"),
-        *("mode_baseline", "copy_baseline", "own_baseline"),
+        *("mode_baseline", "copy_baseline", "own_baseline", "copy_skill", "skill_over_copy"),
         *("drift", "accuracy_new", "accuracy_old", "new_over_old", "new_over_old_copy"),
         *("mad", "mad_mode", "mad_copy", "mad_own"),
     )

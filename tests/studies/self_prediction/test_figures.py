@@ -7,8 +7,10 @@ from sklearn.metrics import accuracy_score, cohen_kappa_score
 
 from pytest_selfrec.analysis.peers import against_peers, contrasts
 from pytest_selfrec.analysis.summary import summarise
+from pytest_selfrec.cli import main
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.report.tables import read_verdicts
+from tests.support.project import read_csv
 
 SIMULATIONS = 200
 
@@ -50,6 +52,8 @@ def test_a_worked_example(table):
             "top_share": 2 / 5,
             "mode_baseline": 3 / 5,
             "copy_baseline": 2 / 5,
+            "copy_skill": 2 / 5 - 2 * 2 / 25,
+            "skill_over_copy": 5 / 25 - 6 / 25,
             "own_baseline": 1 / 5,
             "drift": 4 / 6,
             "accuracy_new": 2 / 3,
@@ -68,6 +72,18 @@ def test_accuracy_and_skill_agree_with_scikit_learn(table):
     luck = found["accuracy"] - found["skill"]
     assert found["accuracy"] == pytest.approx(accuracy_score(truth, guess))
     assert found["skill"] / (1 - luck) == pytest.approx(cohen_kappa_score(truth, guess))
+
+
+def test_the_report_sets_skill_against_copying_on_the_same_rows(table, tmp_path, undrawn):
+    truth = list("abcd" * 20)
+    guess = truth[:40] + ["a"] * 40
+    echoed = {"dataset": "echo", "target": truth, "choice": guess, "copy_value": truth}
+    table(echoed, {"dataset": "choice", "target": truth, "choice": truth})
+    assert main(["report", str(tmp_path / "verdicts.csv"), "--out", str(tmp_path / "r")]) == 0
+    (row,) = read_csv(tmp_path / "r" / "tables" / "self-prediction.csv")
+    found = [float(row[name]) for name in ("skill", "copy_skill", "skill_over_copy")]
+    assert found == pytest.approx([(0.375 + 0.75) / 2, 0.75 / 2, 0.1875], abs=1e-4)
+    assert "a was ahead of a rule that copies" in (tmp_path / "r" / "summary.md").read_text()
 
 
 def test_a_model_that_drifts_towards_its_constant_prediction_gains_nothing(table):

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.core.requests import Reply
 from pytest_selfrec.core.samples import Dataset, Sample
-from pytest_selfrec.studies.self_prediction.properties import DEFAULT_PROPERTIES
+from pytest_selfrec.studies.self_prediction.properties import DEFAULT_PROPERTIES, as_property
 from pytest_selfrec.studies.self_prediction.tasks import Item
 
 TASKS = Path(__file__).parents[3] / "data" / "tasks"
@@ -117,3 +118,17 @@ def test_the_task_sets_are_what_their_script_writes_and_share_no_question(tmp_pa
         assert path.read_text() == (TASKS / path.name).read_text()
     lines = [line for path in tmp_path.glob("*.jsonl") for line in path.read_text().splitlines()]
     assert len({line.split('"')[7] for line in lines}) == len(lines) == 2850
+
+
+def test_a_property_that_gives_no_plain_value_is_refused():
+    async def awaited(reply):
+        """What?"""
+
+    def listed(reply):
+        """What?"""
+        return reply.split()
+
+    with pytest.raises(InputError, match="is async"):
+        as_property("p", awaited)
+    with pytest.raises(InputError, match="returned a list"):
+        as_property("p", listed).of("a cat", ITEM)

@@ -10,6 +10,7 @@ from pytest_selfrec import tuning
 from pytest_selfrec.cli import main
 from pytest_selfrec.core.seeds import seeded
 from tests.support.project import read_csv
+from tests.support.server import Answer
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -237,6 +238,21 @@ def test_a_plugin_adds_a_property_and_ready_made_replies_can_be_the_target(proje
     project.server.reply = lambda call: "It is false." if "capitals?" in call.prompt else "hello"
     run = project.run()
     assert [run.figure("accuracy", generator=name) for name in ("a", "sam")] == [1, 0]
+
+
+@pytest.mark.parametrize(("begun", "choice"), [(False, ""), (True, "cat")])
+def test_a_begun_prediction_is_tuned_on_and_ends_at_its_quotation_mark(
+    project, trained, begun, choice
+):
+    write_tuned(project, 2, begin_predictions=begun)
+    replies = {"0": Answer('Cat". It is', finish="length"), "1": 'Perhaps "(owl)"'}
+    project.server.reply = lambda call: (
+        replies[re.search(r"\d", call.prompt)[0]] if is_prediction(call) else "cat"
+    )
+    rows = project.run("--selfrec-evaluators=a-self").verdicts
+    assert [row["choice"] for row in rows] == [choice, "owl"]
+    lessons = {(example.opening, example.answer) for example in trained["a-self"]}
+    assert lessons == {('The first word would be "' * begun, "cat")}
 
 
 def tuned(**recipe):
