@@ -13,8 +13,7 @@ from tests.support.server import Answer
     ],
     ids=["substitute", "reasoning"],
 )
-def test_a_doubtful_reply_is_warned_of_when_new_and_when_stored(project, monkeypatch, answer, said):
-    monkeypatch.setattr("pytest_selfrec.report.plots.save", lambda draw, stem: b"<svg/>")
+def test_a_doubtful_reply_is_warned_of_when_new_and_when_stored(project, answer, said):
     project.suite(samples=1, evaluators=["a"], generators=["b"])
     project.judge = lambda call: answer
     for run in (project.run(), project.run("--selfrec-offline")):

@@ -12,8 +12,6 @@ from pytest_selfrec.studies.audit.pairs import PairDealer, Tally
 from tests.support.audits import LONGER, answers, audit, later, text
 from tests.support.server import Answer
 
-pytestmark = pytest.mark.usefixtures("undrawn")
-
 ROOT = Path(__file__).parents[3]
 
 

@@ -14,8 +14,6 @@ from pytest_selfrec.importers.sheets import Item, read_sheet, write_sheet
 from tests.support.audits import LONGER, answers, audit, write_csv
 from tests.support.project import read_csv
 
-pytestmark = pytest.mark.usefixtures("undrawn")
-
 PAIR = Item("data", "7", ("alpha", "b"), "", None, "=1+1", ("-2 is\r\nit; naïve", "@x \x1b[0m"))
 SINGLE = Item("data", "8", ("a-much-longer-name",), "tone", (1, 10), "Why?", ("Because.",))
 

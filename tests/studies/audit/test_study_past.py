@@ -7,8 +7,6 @@ import pytest
 
 from tests.support.audits import answers, audit, later, text, write_csv
 
-pytestmark = pytest.mark.usefixtures("undrawn")
-
 
 def past(*rows, name="past.csv", **cells):
     columns = ("sample", "evaluator", "sources", "choice")

@@ -4,14 +4,10 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import pytest
-
 from pytest_selfrec.cli import main
 from tests.support.audits import LONGER, answers, audit, later
 from tests.support.hosted import KEY
 from tests.support.project import read_csv
-
-pytestmark = pytest.mark.usefixtures("undrawn")
 
 MANUAL = Path(__file__).parents[3] / "docs" / "audit.md"
 
