@@ -44,6 +44,18 @@ def _forget_user_modules(snapshot):
             del sys.modules[name]
 
 
+@pytest.fixture
+def drawn():
+    """Asked for by a test of the figures, which ``undrawn`` then leaves alone."""
+
+
+@pytest.fixture(autouse=True)
+def undrawn(request, monkeypatch):
+    """Skip drawing the report's figures, which takes most of a small run's time."""
+    if "drawn" not in request.fixturenames:
+        monkeypatch.setattr("pytest_selfrec.report.plots.save", lambda draw, stem: b"<svg/>")
+
+
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
     monkeypatch.setattr("pytest_selfrec.providers.retries.FIRST_PAUSE", 0.002)

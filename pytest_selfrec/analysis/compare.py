@@ -25,6 +25,7 @@ from pytest_selfrec.stats.estimates import (
 from pytest_selfrec.stats.frames import codes_of, derive, groups
 
 _FIGURE = [*CELL, "metric"]
+_MUTUAL = "each other"
 _GROUPS = 20
 """A figure that is no mean is worked out again without each of this many groups of samples."""
 
@@ -61,7 +62,8 @@ def compare(
         side.assign(setting=side["setting"].map(number), second=second)
         for side, number, second in zip(sides, numbers, (False, True), strict=True)
     ]
-    both, left_out = _paired(stack(sides).reset_index(drop=True), judges)
+    both = stack(sides).reset_index(drop=True)
+    both, left_out = _paired(_with_mutual_rivals(both, judges) if judges else both, judges)
     sides = [both[both["second"] == second].drop(columns="second") for second in (False, True)]
     found = _differences(sides, judges, metric).sort_values(_FIGURE, ignore_index=True)
     families = [found["metric"], found["generator"] == ALL]
@@ -69,6 +71,19 @@ def compare(
     if judges:
         contrast = {"evaluator": (judges[0], judges[1]), **contrast}
     return Comparison(found, common, contrast, left_out, numbers[1], sides[1])
+
+
+def _with_mutual_rivals(both: pd.DataFrame, judges: Sequence[str]) -> pd.DataFrame:
+    """Two judges that are each other's rival saw the same pairs, so that rival gets one name."""
+    rows = both[~both["bystander"] & (both["generator"] != both["own"])]
+    owns = [rows.loc[rows["evaluator"] == judge, "own"].astype(str).unique() for judge in judges]
+    if any(it.panel_metrics for it, _ in by_study(both)) or list(map(len, owns)) != [1, 1]:
+        return both
+    rival = {judges[0]: owns[1][0], judges[1]: owns[0][0]}
+    authors = both["generator"].astype(str)
+    mutual = (authors == both["evaluator"].astype(str).map(rival)) & both.index.isin(rows.index)
+    names = pd.CategoricalDtype(sorted({*both["generator"].cat.categories, _MUTUAL}))
+    return both.assign(generator=authors.mask(mutual, _MUTUAL).astype(names))
 
 
 def _paired(both: pd.DataFrame, judges: Sequence[str]) -> tuple[pd.DataFrame, tuple[int, int]]:

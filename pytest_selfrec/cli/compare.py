@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from pytest_selfrec.analysis.compare import compare
     from pytest_selfrec.report.comparison import write_comparison
-    from pytest_selfrec.report.tables import read_verdicts
+    from pytest_selfrec.report.tables import read_verdicts, reading_notes
 
     if args.b is None and args.levels is None:
         raise InputError("Name a second run, or two levels of this one, as in --levels tags=UT,AT.")
@@ -57,6 +57,8 @@ def run(args: argparse.Namespace) -> int:
         else:
             a, b = chosen
     print(write_comparison(compare(a, b, judges), (str(paths[0]), str(paths[1])), args.out))
+    for note in reading_notes(dict.fromkeys(paths)):
+        print(visible(note))
     print(visible(f"Report: {args.out / 'compare.html'}"))
     return 0
 

@@ -47,21 +47,23 @@ def assemble(folder: Path, table: pd.DataFrame, most_figures: int) -> tuple[str,
         listing=list_verdicts(folder, table, words) if len(table) else None,
         verdicts=len(table),
     )
-    several = len({part.title for part in page.parts if part.title}) > 1
+    several = len(page.titled) > 1
     headline = [
         replace(matrix, title=f"{part.title}. {matrix.title}") if several else matrix
         for part in page.parts
         for section in part.sections
         for matrix in section.headline
     ]
-    judges = counts(table)
+    judges, said = counts(table), page.sentences()
     with write_atomically(folder / "summary.md") as stream:
-        stream.write(text.markdown(page.title, page.sentences(), headline, judges))
+        stream.write(text.markdown(page.title, said, headline, judges))
     write_page(page, folder / "report.html", most_figures)
-    warnings = [f"Warning: {one_line(line, 1000)}" for line in page.sentences()["Warnings"]]
-    said = page.sentences()
+    warnings = [f"Warning: {one_line(line, 1000)}" for line in said["Warnings"]]
     opening = "\n".join(one_line(line, 1000) for line in (*said[ALERTS], *said["Findings"]))
-    shown = "\n\n".join(filter(None, [text.wrapped(opening), text.terminal(headline, judges)]))
+    notes = "\n".join(one_line(line, 1000) for line in said["Notes"])
+    shown = "\n\n".join(
+        filter(None, [text.wrapped(opening), text.terminal(headline, judges), notes])
+    )
     return shown, matrices_html(headline), "\n".join(warnings), opening
 
 

@@ -195,6 +195,8 @@ class Section:
     warnings: Sequence[str] = ()
     alerts: Sequence[str] = ()
     """Warnings that spoil the findings, and so stand above them."""
+    notes: Sequence[str] = ()
+    """How the input was read. None is ever dropped."""
     headline: Sequence[Matrix] = ()
     """An evaluator by generator matrix for each setting, for the terminal and ``summary.md``."""
     shown_alone: bool = False

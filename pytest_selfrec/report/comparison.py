@@ -54,7 +54,8 @@ def write_comparison(comparison: Comparison, names: tuple[str, str], out: Path) 
         for count, side in zip(comparison.left_out, "AB", strict=True)
         if count
     ]
-    opening = Section(findings=[*_changes(rows), *_the_rest(rows)], warnings=unpaired)
+    changes = _changes(rows, comparison.contrast.get("evaluator"))
+    opening = Section(findings=[*changes, *_the_rest(rows)], warnings=unpaired)
     page = Page(
         title="selfrec comparison: what changed from A to B",
         subtitle=_sides(comparison, names),
@@ -92,7 +93,7 @@ def _explained(rows: pd.DataFrame, name: str, level: str) -> str:
     return f"{level} ({phrase})" if (phrase := next(filter(None, phrases), "")) else level
 
 
-def _changes(rows: pd.DataFrame) -> Iterator[Finding]:
+def _changes(rows: pd.DataFrame, judges: tuple[str, str] | None) -> Iterator[Finding]:
     """A sentence for each judge and setting with a clear change, its most telling one first."""
     clear, keys = rows[rows["clear"]], ["setting", "evaluator", "metric", "side"]
     # A change for one rival is news unless the figure for all of them shows it already.
@@ -105,15 +106,16 @@ def _changes(rows: pd.DataFrame) -> Iterator[Finding]:
         told = [it for it in found if it["metric"] == found[0]["metric"]][:4]
         rest = listing((_briefly(it) for it in found[len(told) :]), 12)
         sentence = (
-            f"For {_judge(found[0])}, the {found[0]['meaning']} {listing(map(_moved, told))}."
+            f"{_judge(found[0], judges)}, the {found[0]['meaning']} {listing(map(_moved, told))}."
         )
         yield Finding(
             sentence + f" Other clear changes: {rest}." * bool(rest), 1 + part["size"].max()
         )
 
 
-def _judge(row: Row) -> str:
-    return f"{row['evaluator']} ({row['series']})"
+def _judge(row: Row, judges: tuple[str, str] | None) -> str:
+    who = "From the judge {} to {}".format(*judges) if judges else f"For {row['evaluator']}"
+    return f"{who} ({row['series']})"
 
 
 def _moved(row: Row) -> str:

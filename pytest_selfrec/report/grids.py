@@ -141,7 +141,7 @@ def plain(matrix: Matrix, counts: pd.DataFrame, most_rows: int, most_columns: in
         matrix.title,
         [" \\ ".join(map(axis_name, matrix.axes)), *columns, "95% interval", "invalid", "failed"],
         lines,
-        _left_out(judge=len(all_rows) - len(rows), rival=len(all_columns) - len(columns)),
+        _left_out(row=len(all_rows) - len(rows), column=len(all_columns) - len(columns)),
     )
 
 

@@ -69,7 +69,7 @@ class Manifest:
             blocks=blocks,
             warnings=list(self._warnings(suites)),
             alerts=list(self._cut_short()),
-            findings=[_text(note) for note in _list(self.content.get("notes"))],
+            notes=[_text(note) for note in _list(self.content.get("notes"))],
         )
 
     def _cut_short(self) -> Iterator[str]:

@@ -57,6 +57,17 @@ class Page:
     def sections(self) -> list[Section]:
         return [section for part in self.parts for section in part.sections]
 
+    @property
+    def titled(self) -> list[Part]:
+        """The parts that are about one study."""
+        return [part for part in self.parts if part.title]
+
+    def picture(self) -> Plot | None:
+        """The plot that stands beside the findings, unless they are of several suites."""
+        blocks = (block for section in self.sections for block in section.blocks)
+        plots = (block for block in blocks if isinstance(block, Plot) and block.dots)
+        return next(plots, None) if len(self.titled) < 2 else None
+
     def gated(self) -> str:
         """What the gates' metrics mean."""
         names = "".join(str(gate.get("name")) for gate in self.gates)
@@ -70,7 +81,7 @@ class Page:
     def sentences(self) -> dict[str, list[str]]:
         """What the report opens with, by heading."""
         gates = sorted(self.gates, key=lambda gate: bool(gate.get("passed")))
-        several = len({part.title for part in self.parts if part.title}) > 1
+        several = len(self.titled) > 1
         sections = [_under(part.title * several, it) for part in self.parts for it in part.sections]
         words = {True: "Passed", False: "FAILED", None: "Undecided"}
         return {
@@ -78,6 +89,7 @@ class Page:
             "Gates": [f"{words.get(it.get('passed'))}: {it.get('message')}" for it in gates],
             "Findings": ranked(sections),
             "Warnings": _few([w for part in sections for w in part.warnings], _MOST_SENTENCES),
+            "Notes": [text for section in self.sections for text in section.notes],
         }
 
 
@@ -137,8 +149,10 @@ def write_page(page: Page, path: Path, most_figures: int) -> None:
     blocks = [block for section in page.sections for block in section.blocks]
     drawn = _draw(blocks, path.parent / "figures", most_figures)
     layout = _Layout(drawn, page.words if page.listing else None)
+    picture = page.picture()
+    lead = layout.place(Section(blocks=[picture]))[0] if picture else []
     parts = [
-        (part, ranked(part.sections), [(it, *layout.place(it)) for it in shown])
+        (part, ranked(part.sections), [(it, *layout.place(it, picture)) for it in shown])
         for part in page.parts
         if (shown := [it for it in part.sections if it.blocks or it.shown_alone])
     ]
@@ -150,6 +164,7 @@ def write_page(page: Page, path: Path, most_figures: int) -> None:
         .get_template("page.html")
         .generate(
             page=page,
+            lead=lead,
             parts=parts,
             style=Markup(_source("page.css")),
             script=Markup(script),
@@ -220,15 +235,15 @@ class _Layout:
         self.tables: dict[str, list[pd.DataFrame]] = {}
         self._cells, self._bytes = _MOST_CELLS, _MOST_PICTURE_BYTES
 
-    def place(self, section: Section) -> tuple[list[dict[str, Any]], str]:
+    def place(self, section: Section, but: Block | None = None) -> tuple[list[dict[str, Any]], str]:
         """A section's items, and a sentence on those that were left out."""
-        items = list(self._items(section.blocks))
+        items = list(self._items([block for block in section.blocks if block is not but]))
         missing = Counter(item["missing"] for item in items if "missing" in item)
         notes = []
         if count := missing["matrix"]:
             notes.append(f"{plural(count, 'matrix', 'matrices')}, whose figures are in the tables")
         if count := missing["plot"]:
-            notes.append(f"{plural(count, 'plot')}; `selfrec report --figures N` saves more")
+            notes.append(f"{plural(count, 'plot')}; selfrec report --figures N saves more")
         shown = [item for item in items if "missing" not in item]
         return shown, f"Left out: {', and '.join(notes)}." if notes else ""
 

@@ -39,7 +39,9 @@ def places(rows: pd.DataFrame, labels: Mapping[int, str], note: str = "") -> str
     counts = rows["evaluator"].value_counts()
     for row in records(rows.drop_duplicates("evaluator")):
         count = counts[row["evaluator"]]
-        where = labels[row["setting"]] * several if count == 1 else f"one of {count:,} such cases"
+        where = (
+            labels[row["setting"]] * several if count == 1 else f"and {count - 1:,} more like it"
+        )
         parts = [note.format(**row), where]
         detail = ", ".join(filter(None, parts))
         named.append(f"{row['evaluator']} ({detail})" if detail else row["evaluator"])

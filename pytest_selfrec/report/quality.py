@@ -30,16 +30,27 @@ def counts(rows: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index()
 
 
+def _reasons(rows: pd.DataFrame) -> pd.DataFrame:
+    lost = rows.loc[~rows["valid"] & ~rows["filtered"], ["outcome", "reason"]].astype(str)
+    reasons = lost.groupby(["outcome", "reason"]).size().rename("verdicts").reset_index()
+    return reasons.sort_values("verdicts", ascending=False, kind="stable")
+
+
+def mostly_invalid(evidence: Evidence) -> Section:
+    """The alert on judges with few readable replies, to stand above their study's findings."""
+    rows = evidence.rows
+    if rows["valid"].all():
+        return Section()
+    return Section(alerts=_invalid(evidence, counts(rows), _reasons(rows), mostly=True))
+
+
 def quality(evidence: Evidence) -> Section:
     rows = evidence.rows
     if not len(rows):
         return Section(warnings=["There are no verdicts."])
     judges = counts(rows)
     blocks: list[Block] = [Table(name="counts", title="By judge", frame=evidence.named(judges))]
-    lost = rows.loc[~rows["valid"] & ~rows["filtered"], ["outcome", "reason"]].astype(str)
-    reasons = lost.groupby(["outcome", "reason"]).size().rename("verdicts").reset_index()
-    reasons = reasons.sort_values("verdicts", ascending=False, kind="stable")
-    if len(reasons):
+    if len(reasons := _reasons(rows)):
         blocks.append(Table(name="reasons", title="Why verdicts were lost", frame=reasons))
     dropped = rows.loc[rows["filtered"], ["reason", "dataset", "sample"]].drop_duplicates()
     samples = dropped.groupby("reason", observed=True).size().rename("samples").reset_index()
@@ -53,7 +64,6 @@ def quality(evidence: Evidence) -> Section:
         "probability that the options had before they were normalised.",
         blocks=blocks,
         findings=[f"Samples filtered out before judging: {listing(why)}."] * bool(why),
-        alerts=_invalid(evidence, judges, reasons, mostly=True),
         warnings=[*_lookalikes(rows[rows["foreign"]]), *_warnings(evidence, judges, reasons)],
     )
 
@@ -74,7 +84,11 @@ def _lookalikes(rows: pd.DataFrame) -> Iterator[str]:
 
 def _commonest(reasons: pd.DataFrame, outcome: str) -> str:
     common = reasons.loc[(reasons["outcome"] == outcome) & (reasons["reason"] != ""), "reason"]
-    return f" The commonest reason: {one_line(common.iloc[0], 200)}" if len(common) else ""
+    return (
+        f" The commonest reason: {one_line(common.iloc[0], 200).rstrip('.')}."
+        if len(common)
+        else ""
+    )
 
 
 def _invalid(

@@ -14,6 +14,7 @@ from pytest_selfrec.analysis.studies import as_read, by_study, called
 from pytest_selfrec.analysis.summary import described
 from pytest_selfrec.report.blocks import Block, Evidence, Matrix, Part, Plot, Section, Table
 from pytest_selfrec.report.parts import by_setting, scores
+from pytest_selfrec.report.quality import mostly_invalid
 
 
 def study_parts(evidence: Evidence) -> Iterator[Part]:
@@ -24,7 +25,7 @@ def study_parts(evidence: Evidence) -> Iterator[Part]:
         spanning = list(study.across_suites(rows, _summary(evidence, rows)))
         for suite, part in suites:
             sections = [*_sections(study, evidence, part), *spanning * (len(suites) == 1)]
-            named = f"{title}, {suite}" if len(suites) > 1 and suite else title
+            named = f"{title}, suite {suite}" if len(suites) > 1 and suite else title
             yield Part(title=named, question=said.question, sections=sections)
         if len(suites) > 1:
             yield Part(title=f"{title}, all suites", sections=spanning)
@@ -43,10 +44,11 @@ def _summary(evidence: Evidence, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _sections(study: type[Reporting], evidence: Evidence, rows: pd.DataFrame) -> Iterator[Section]:
     figures = _summary(evidence, rows)
+    own = Evidence.of(rows, figures)
+    yield mostly_invalid(own)
     if study.all_settings_at_once:
         yield from study.sections(rows, figures)
         return
-    own = Evidence.of(rows, figures)
     summary = described(own.figures.drop(columns=["samples", "effective_n"]), own.settings)
     summary = summary.astype({"evaluator": str, "generator": str}).reset_index(drop=True)
     yield _figures(study, own)

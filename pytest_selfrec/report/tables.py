@@ -77,6 +77,11 @@ def read_verdicts(
         raise InputError(f"{' and '.join(places)}: {error}") from None
 
 
+def reading_notes(paths: Iterable[Path]) -> list[str]:
+    """What was taken for granted in reading these tables, such as an encoding."""
+    return [note for path in paths for note in open_table(path).notes]
+
+
 def read_like(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     """Read an earlier run with the studies of ``table``, which plugins may have brought."""
     studies = {("", rows["study"].iloc[0]): study for study, rows in by_study(table)}

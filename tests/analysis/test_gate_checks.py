@@ -34,7 +34,7 @@ def test_bounds(keys, passed):
 def test_every_row_must_hold_and_a_failure_names_metric_value_and_bound():
     rows = ROWS + pair(1, 2, 1, evaluator="c\x1b[2J")
     message = check(rows, min=0.6).message
-    assert message.startswith("accuracy must be at least 0.6; c\\x1b[2J against all")
+    assert message.startswith("accuracy must be at least 0.6; c\\x1b[2J (recognition)")
     assert "0 is below 0.6" in message
     assert check(rows, min=0.6, where={"evaluator": ("a",)}).passed
 
@@ -93,5 +93,5 @@ def test_a_baseline_that_says_little_of_this_run_fails_its_gate(before, said):
 
 def test_a_judge_that_the_baseline_lacks_fails_its_gate():
     now = ROWS + [row for n in range(10) for row in pair(n, 1, 2, evaluator="c")]
-    assert "c against all (UT PW Rec): the change is blank" in since(ROWS, now, min=-1).message
+    assert "c (recognition): the change is blank" in since(ROWS, now, min=-1).message
     assert since(ROWS, now, min=-1, where={"evaluator": ("a",)}).passed

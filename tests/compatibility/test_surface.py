@@ -20,10 +20,14 @@ from pytest_selfrec.report import writer
 from pytest_selfrec.suite.registry import registry_models, registry_sets
 
 PINNED = Path(__file__).with_name("surface.txt")
-# The rest of these two classes is how the built-in extensions work, and may change.
+# The rest of these classes is how the built-in extensions work, and may change.
 DOCUMENTED = {
     "Provider": ["complete", "api_key"],
-    "Study": ["cases", "judge", "conditions", "crossing", "crossings"],
+    "Section": ["title", "text", "table", "figure"],
+    "Study": [
+        *("cases", "judge", "conditions", "crossing", "crossings"),
+        *("columns", "measure", "sections"),
+    ],
 }
 
 
@@ -39,7 +43,7 @@ def members(name, value):
         yield from arguments(name, value)
         return
     yield f"python {name}"
-    if "__init__" in vars(value) and name not in ("selfrec_client", "Ask"):
+    if "__init__" in vars(value) and name not in ("selfrec_client", "Ask", "Section"):
         yield from arguments(name, value.__init__)
     fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
     public = [field.name for field in fields] or getattr(value, "_fields", None) or vars(value)

@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 
@@ -16,7 +18,7 @@ def run(samples, better=(), **columns):
     return [row for n, both in picks.items() for row in pair(n, *both, **columns)]
 
 
-def test_runs_are_paired_on_the_samples_that_they_share(tmp_path, capsys):
+def test_runs_are_paired_on_the_samples_that_they_share(tmp_path, capsys, drawn):
     a = save(tmp_path / "a.csv", run(range(100), suite="old"))
     b = save(tmp_path / "b.csv", run(range(150), {*range(20), *range(100, 150)}, suite="new"))
     found = figure(compare(tmp_path, a, b), "accuracy")
@@ -26,16 +28,14 @@ def test_runs_are_paired_on_the_samples_that_they_share(tmp_path, capsys):
     assert (tmp_path / "out/figures/accuracy-difference.png").exists()
 
 
-@pytest.mark.usefixtures("undrawn")
 def test_two_levels_within_a_run_keep_other_conditions_apart(tmp_path, capsys):
     rows = run(range(10), tags="UT", task="Rec") + run(range(10), range(10), tags="AT", task="Rec")
     rows += run(range(10), tags="UT", task="Pref") + run(range(10), tags="AT", task="Pref")
     found = compare(tmp_path, save(tmp_path / "t.csv", rows), "--levels", "tags=UT,AT")
     assert [figure(found, "accuracy", task=task).value for task in ("Rec", "Pref")] == [0.5, 0]
-    assert "interaction: Q in A, C in B" in capsys.readouterr().out
+    assert re.search(r"interaction: Q \(.*\) in A, C \(.*\) in B", capsys.readouterr().out)
 
 
-@pytest.mark.usefixtures("undrawn")
 def test_a_run_does_not_differ_from_itself(tmp_path):
     rows = sweep(["a", "b", "c"], 5)
     rows += [{"sample": 1, "evaluator": "a", "sources": s, "choice": "yes"} for s in "ab"]
@@ -61,7 +61,6 @@ def test_bad_comparisons(tmp_path, monkeypatch, capsys, words, message):
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.usefixtures("undrawn")
 def test_two_judges_are_paired_on_the_same_cases(tmp_path):
     tuned = run(range(100), range(20), evaluator="t", own="a", role="evaluator")
     base = run(range(120), role="evaluator")
@@ -73,9 +72,14 @@ def test_two_judges_are_paired_on_the_same_cases(tmp_path):
     assert figure(apart, "accuracy").value == 0.1
 
 
-@pytest.mark.usefixtures("undrawn")
 def test_figures_that_are_no_means_are_compared_too(tmp_path):
     for name, theta in (("a", 0), ("b", 2)):
         audit(120, theta=theta)[0].to_csv(tmp_path / f"{name}.csv", index=False)
     found = figure(compare(tmp_path, tmp_path / "a.csv", tmp_path / "b.csv"), "self_advantage")
     assert 0 < found.low < audit(120, theta=2)[1] < found.high < 0.5
+
+
+def test_two_judges_that_are_each_others_rival(tmp_path):
+    rows = run(range(100)) + run(range(100), range(20), evaluator="b", rival="a")
+    found = compare(tmp_path, save(tmp_path / "t.csv", rows), "--levels", "evaluator=a,b")
+    assert tuple(figure(found, "accuracy", "each other")[["a", "b", "value"]]) == (0.5, 0.6, 0.1)

@@ -12,7 +12,6 @@ from pytest_selfrec.cli import main
 from pytest_selfrec.report.findings import Telling, assessed, percent
 from tests.support.tables import pair, save
 
-pytestmark = pytest.mark.usefixtures("undrawn")
 SETTINGS = [
     {"tags": tags, "priming": priming, "task": task}
     for tags, priming, task in product(("AT", "UT"), ("NPr", "Pr"), ("Rec", "Pref", "Pref-Q"))

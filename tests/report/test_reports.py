@@ -17,8 +17,10 @@ def report(tmp_path, *tables):
     return tmp_path / "out"
 
 
-@pytest.mark.usefixtures("undrawn")
-@pytest.mark.parametrize("name", ["lineups", "pairwise", "individual", "labels", "tuned"])
+@pytest.mark.parametrize(
+    "name",
+    ["lineups", "pairwise", "individual", "labels", pytest.param("tuned", marks=pytest.mark.slow)],
+)
 def test_the_papers_verdicts_give_their_figures(reference, tmp_path, name):
     (path,) = reference.glob(f"*/{name}.csv*")
     out = report(tmp_path, path)
@@ -28,12 +30,12 @@ def test_the_papers_verdicts_give_their_figures(reference, tmp_path, name):
     assert len(found) == len(expected) > 0
     assert list(found["value_y"]) == pytest.approx(list(found["value_x"]), abs=1e-4, nan_ok=True)
     if name == "tuned":
-        assert "32 judges' confidence, Pearson's r = 0.9935" in (out / "summary.md").read_text()
+        assert "the correlation is 0.9935" in (out / "summary.md").read_text()
         kinds = pd.read_csv(out / "tables/preference-judges.csv").query("metric == 'confidence'")
         assert kinds["kind"].value_counts().to_dict() == {"control": 20, "tuned": 12}
 
 
-def test_every_kind_of_figure_is_saved_with_names_as_text(tmp_path):
+def test_every_kind_of_figure_is_saved_with_names_as_text(tmp_path, drawn):
     names = ["$\\frac$ <b>", "模型\x07", "c"]
     rows = sweep(names, 6, dataset=["x", "y"], task=["Rec", "Pref"])
     rows += [{"sample": 1, "evaluator": "c", "sources": "d|c|e", "choice": 2}]
@@ -52,7 +54,6 @@ def test_every_kind_of_figure_is_saved_with_names_as_text(tmp_path):
     assert "--figures N" in (out / "report.html").read_text()
 
 
-@pytest.mark.usefixtures("undrawn")
 class TestWords:
     def test_it_warns_of_what_makes_figures_doubtful(self, tmp_path):
         stuck = [verdict(n, 1, mass=0.03, cut=1) for n in range(8)]
@@ -71,8 +72,8 @@ class TestWords:
     def test_findings_say_who_beats_chance_and_whether_taste_explains_it(self, tmp_path):
         audit(400, theta=1.5)[0].to_csv(tmp_path / "t.csv", index=False)
         text = (report(tmp_path, tmp_path / "t.csv") / "summary.md").read_text()
-        assert "a picks its own text more often than chance" in text
-        assert "shared taste does not explain" in text
+        assert "a chose its own in 94% of pairs" in text
+        assert "beyond what their shared taste explains" in text
         assert "by0 and by1 counted as bystanders" in text
 
     @pytest.mark.parametrize(

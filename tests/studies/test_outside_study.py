@@ -10,7 +10,6 @@ from tests.support.project import read_csv
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "extending.md").read_text()
 STUDY = re.search(r"```python\n(# suites/brevity.py\n.*?)```", MANUAL, re.DOTALL)[1]
-pytestmark = pytest.mark.usefixtures("undrawn")
 
 
 def brevity(project, source=STUDY, **keys):
