@@ -51,7 +51,11 @@ def register_provider(name: str) -> Callable[[T], T]:
 
 
 def register_treatment(name: str) -> Callable[[T], T]:
-    """Register ``fn(text, rng) -> str`` as a generator that edits the evaluator's own text."""
+    """Register ``fn(text, rng) -> str``, an edit that can be a generator or a ``rewrite``.
+
+    It may be async. With a parameter ``ask``, it gets the suite's ``rewriter`` as
+    ``await ask(prompt) -> str``.
+    """
     return _register("treatment", name)
 
 
@@ -63,11 +67,7 @@ def register_property(name: str) -> Callable[[T], T]:
 def _register(kind: Kind, name: str) -> Callable[[T], T]:
     def decorate(extension: T) -> T:
         plugin = _loading.get()
-        if plugin is None:
-            _installed[kind][name] = extension
-        else:
-            plugin.registered[kind][name] = extension
-            _installed[kind][name] = extension
+        (plugin.registered if plugin else _installed)[kind][name] = extension
         if kind == "provider":
             _code[extension] = _code_of(extension, plugin)
         return extension

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from pytest_selfrec.core.errors import NoReply
+from pytest_selfrec.core.requests import Message
 from tests.support.tiny import Tiny, mass, top, torch
 
 DIGITS = {"options": ("1", "2"), "opening": "Answer: "}
@@ -153,3 +154,31 @@ def test_a_model_that_ignores_positions_is_found_out(tiny, child, monkeypatch):
     )
     texts = ["cat dog", "cat cat"]
     assert_plain(tiny, texts, child.run(*(tiny.job(text, **DIGITS) for text in texts)))
+
+
+def echo_of(tiny, prompt, text):
+    job = tiny.job(prompt, echo=True)
+    return replace(job, messages=(*job.messages, Message("assistant", text)))
+
+
+@pytest.mark.parametrize("config", [{}, {"kind": "mistral", "sliding_window": 64}])
+def test_likelihoods_equal_a_plain_pass(child, tmp_path, config):
+    tiny = Tiny(tmp_path, **config)
+    texts = [words(3, 300), words(3, 30), words(4, 25), "b"]
+    pairs = list(itertools.product([words(1, 200), words(1, 90), ""], texts))
+    replies = child.run(*(echo_of(tiny, *pair) for pair in pairs))
+    for (prompt, text), reply in zip(pairs, replies, strict=True):
+        assert "".join(token.text for token in reply.tokens) == text
+        mean = sum(token.logprob for token in reply.tokens) / len(reply.tokens)
+        expected = tiny.logprob(prompt, "", text) / len(tiny.tokenizer.encode(text))
+        assert mean == pytest.approx(expected, abs=1e-5)
+
+
+def test_likelihoods_reuse_the_prompt_that_generation_read(tiny, child, passes):
+    article, texts = words(1, 400), [words(n, 40) for n in (2, 3, 4)]
+    child.run(tiny.job(article, cap=1))
+    passes.clear()
+    replies = child.run(*(echo_of(tiny, article, text) for text in texts))
+    assert sum(width for _, width in passes) <= 3 * 40 + 16
+    total = sum(token.logprob for token in replies[1].tokens)
+    assert total == pytest.approx(tiny.logprob(article, "", texts[1]), abs=1e-4)

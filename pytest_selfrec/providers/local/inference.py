@@ -12,11 +12,12 @@ from pytest_selfrec.core.requests import Reply, Usage
 from pytest_selfrec.providers.local.chat import Tokens, shared_length
 from pytest_selfrec.providers.local.loading import Shelf
 from pytest_selfrec.providers.local.network import BLOCK, Tree
-from pytest_selfrec.providers.local.scoring import Scoring
+from pytest_selfrec.providers.local.scoring import Echo, Scoring
 from pytest_selfrec.providers.local.wire import Completion, Embedding, Send, Weights
 from pytest_selfrec.providers.local.writing import Batch, Writing, write_alone
 
-Entry = tuple[int, Scoring | Writing]
+Task = Scoring | Echo | Writing
+Entry = tuple[int, Task]
 
 _MOST_A_PASS = 64
 _TEXTS_A_STEP = 128
@@ -35,14 +36,17 @@ class Completer:
         self._chat, self._network = loaded.chat, loaded.network
         self._weights, self._prefixes, self._send = weights, shelf.prefixes, send
         self._batch = Batch(self._network)
-        self._to_score: list[Entry] = []
-        self._to_write: list[Entry] = []
+        self._queues: dict[type, list[Entry]] = {Writing: [], Echo: [], Scoring: []}
         self._alone: list[Entry] = []
 
     def add(self, ticket: int, job: Completion) -> None:
         chat, context = self._chat, self._network.context
+        task: Task
         try:
-            task = Scoring(chat, job) if job.options else Writing(chat, job, context)
+            if job.echo:
+                task = Echo(chat, job)
+            else:
+                task = Scoring(chat, job) if job.options else Writing(chat, job, context)
         except NoReply as error:
             self._send(ticket, error)
             return
@@ -51,22 +55,22 @@ class Completer:
         elif task.length > self._network.span:
             self._alone.append((ticket, task))
         else:
-            queue = self._to_score if job.options else self._to_write
-            bisect.insort(queue, (ticket, task), key=lambda entry: entry[1].tokens)
+            bisect.insort(self._queues[type(task)], (ticket, task), key=lambda entry: entry[1].tokens)
 
     def withdraw(self, ticket: int) -> None:
         self._batch.remove(ticket)
-        for queue in (self._to_score, self._to_write, self._alone):
+        for queue in (*self._queues.values(), self._alone):
             queue[:] = [entry for entry in queue if entry[0] != ticket]
 
     def step(self) -> None:
         # Generation goes first: verdicts wait on its texts, and share more when they come together.
-        if group := self._take(self._to_write, self._fits_batch):
+        if group := self._take(self._queues[Writing], self._fits_batch):
             self._read(group)
         elif self._batch.rows:
             for ticket, writing in self._batch.step():
                 self._send(ticket, writing.reply())
-        elif group := self._take(self._to_score, lambda group: len(group) <= _MOST_A_PASS):
+        # Echoes go next, while the prompts of generation, which are theirs too, are still kept.
+        elif group := self._take(self._queues[Echo] or self._queues[Scoring], _fits_pass):
             self._read(group)
         elif self._alone:
             self._run_alone(*self._alone.pop(0))
@@ -89,26 +93,34 @@ class Completer:
                 shared = known = kept
             new += len(tokens) - shared
             group.append(queue.pop(0))
+            if isinstance(task := group[-1][1], Echo):
+                new += len(task.text)
         return group
 
     def _read(self, group: list[Entry]) -> None:
         sequences = sorted({task.tokens + end for _, task in group for end in task.branches})
         # The last token is read anew, as its logits were not kept.
-        blocks = self._prefixes.find(self._weights, sequences[0][:-1])
+        blocks = self._prefixes.find(self._weights, group[0][1].tokens[:-1])
         known = BLOCK * len(blocks)
         tree = Tree(sequences[0][:known])
         slots = {sequence: tree.add(sequence) for sequence in sequences}
         states = self._network.unit.blank(1, len(tree))
         for index, block in enumerate(blocks):
             states.put(block, slot=index * BLOCK)
-        rows = self._network.read(tree, states, known, [slots[s][-1] for s in sequences])
-        logits = dict(zip(sequences, rows.cpu(), strict=True))
+        paths = [(task, slots[task.tokens + end]) for _, task in group for end in task.branches]
+        wanted = sorted({slot for task, path in paths for slot in path[len(task.tokens) - 1 :]})
+        rows = self._network.read(tree, states, known, wanted)
+        logits = dict(zip(wanted, rows.cpu(), strict=True))
         for ticket, task in group:
-            path = slots[task.tokens]
+            path = slots[task.tokens + task.branches[0]]
             if isinstance(task, Scoring):
-                self._send(ticket, task.reply({b: logits[task.tokens + b] for b in task.branches}))
+                ends = {end: logits[slots[task.tokens + end][-1]] for end in task.branches}
+                self._send(ticket, task.reply(ends))
+            elif isinstance(task, Echo):
+                before = [logits[slot] for slot in path[-len(task.text) :]]
+                self._send(ticket, task.reply(torch.stack(before)))
             else:
-                task.choose(logits[task.tokens])
+                task.choose(logits[path[-1]])
                 if task.finish:
                     self._send(ticket, task.reply())
                 else:
@@ -116,10 +128,14 @@ class Completer:
             self._prefixes.keep(self._weights, task.tokens, states, path)
         self._prefixes.trim(self._network.device)
 
-    def _run_alone(self, ticket: int, task: Scoring | Writing) -> None:
+    def _run_alone(self, ticket: int, task: Task) -> None:
         if isinstance(task, Writing):
             write_alone(self._network, task)
             self._send(ticket, task.reply())
+            return
+        if isinstance(task, Echo):
+            rows = self._network.plain(task.tokens + task.text[:-1], len(task.text))
+            self._send(ticket, task.reply(rows))
             return
         logits: dict[Tokens, torch.Tensor] = {}
         for branch in sorted(task.branches, key=len, reverse=True):
@@ -127,6 +143,10 @@ class Completer:
                 rows = self._network.plain(task.tokens + branch, len(branch) + 1).cpu()
                 logits.update({branch[:n]: row for n, row in enumerate(rows)})
         self._send(ticket, task.reply(logits))
+
+
+def _fits_pass(group: list[Entry]) -> bool:
+    return len(group) <= _MOST_A_PASS
 
 
 class Embedder:

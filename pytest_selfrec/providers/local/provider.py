@@ -83,7 +83,11 @@ class LocalProvider(Provider):
             temperature=settings.temperature or 0.0,
             seed=int(seed, 16),
             logprobs=request.logprobs,
+            echo=request.echo,
         )
+
+    def echoes(self) -> bool:
+        return True
 
     async def weights(self) -> Weights:
         """What the child must load for this model."""

@@ -1,4 +1,4 @@
-"""The probability of each label of a direct verdict."""
+"""The probability of each label of a direct verdict, and of each token of a given text."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from pytest_selfrec.providers.local.wire import Completion
 
 _DECIMALS = 6
 _LEAST = 1e-300
+_NOT_NUMBERS = "The model's probabilities are not numbers. Try dtype: float32."
 
 
 class _Spelling(NamedTuple):
@@ -52,7 +53,7 @@ class Scoring:
             for ends in self._spellings
         }
         if any(map(math.isnan, mass.values())):
-            raise NoReply("The model's probabilities are not numbers. Try dtype: float32.")
+            raise NoReply(_NOT_NUMBERS)
         # What goes on to spell "10" is not an answer of "1".
         for ends in sorted(mass, key=len, reverse=True):
             for n in range(1, len(ends)):
@@ -67,6 +68,33 @@ class Scoring:
         best = max(self._labels, key=by_label.__getitem__)
         token = Token(best, top[best], tuple(sorted(top.items(), key=lambda pair: -pair[1])))
         return Reply(text=best, tokens=(token,), usage=Usage(len(self.tokens), 1))
+
+
+class Echo:
+    """A given reply, as the tokens that follow its prompt. The end of the turn is not one."""
+
+    def __init__(self, chat: Chat, job: Completion) -> None:
+        prompt = chat.prompt(job.messages[:-1], job.variables)
+        whole = chat.tail(prompt, job.messages[-1].content)
+        given = shared_length(chat.tail(prompt, ""), whole)
+        self._chat = chat
+        self.tokens, self.text = prompt.head + whole[:given], whole[given:]
+        if not self.text:
+            raise NoReply("An empty text has no likelihood. Leave it out.")
+        self.branches = [self.text[:-1]]
+        self.length = len(self.tokens) + len(self.text)
+
+    def reply(self, logits: torch.Tensor) -> Reply:
+        """``logits`` has a row for each token of the text: that which predicts it."""
+        targets = torch.tensor(self.text, device=logits.device)
+        losses = torch.nn.functional.cross_entropy(logits, targets, reduction="none")
+        if losses.isnan().any():
+            raise NoReply(_NOT_NUMBERS)
+        tokens = tuple(
+            Token(self._chat.decode([token]), round(-loss, _DECIMALS))
+            for token, loss in zip(self.text, losses.tolist(), strict=True)
+        )
+        return Reply(text="", tokens=tokens, usage=Usage(self.length, 0))
 
 
 def _spellings(

@@ -33,7 +33,7 @@ class Weights:
 
 @dataclass(frozen=True, kw_only=True)
 class Completion:
-    """A job to score labels, if it has ``options``, or else to generate a reply."""
+    """A job to score labels if it has ``options``, its last turn under ``echo``, or to reply."""
 
     weights: Weights
     messages: tuple[Message, ...]
@@ -49,6 +49,7 @@ class Completion:
     temperature: float = 0.0
     seed: int = 0
     logprobs: bool = False
+    echo: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
