@@ -67,15 +67,20 @@ class Templates(dict[str, Prompt]):
     def __init__(self, suite: Suite, folder: Path | None) -> None:
         for path in sorted(folder.glob("*.j2")) if folder else ():
             self[path.stem] = Prompt(path.read_text(encoding="utf-8"), str(path))
-        for name, written in suite.keys.prompts.items():
-            at = ["prompts", name]
+        self.update(self.overrides(suite, ["prompts"], suite.keys.prompts))
+
+    def overrides(self, suite: Suite, at: list[str], given: Mapping[str, str]) -> dict[str, Prompt]:
+        """Compile the replacements that a suite gives at ``at``, as files or as text."""
+        found = {}
+        for name, written in given.items():
             if name not in self:
-                raise suite.source.error(at, f"unknown prompt. {suggest(name, self)}")
+                raise suite.source.error([*at, name], f"unknown prompt. {suggest(name, self)}")
             if _names_a_file(suite, written):
-                path = suite.source.file(at, written)
-                self[name] = Prompt(read_text(path), str(path))
+                path = suite.source.file([*at, name], written)
+                found[name] = Prompt(read_text(path), str(path))
             else:
-                self[name] = Prompt(written, f"{suite.source.path}: prompts.{name}")
+                found[name] = Prompt(written, f"{suite.source.path}: {'.'.join(at)}.{name}")
+        return found
 
 
 def _names_a_file(suite: Suite, written: str) -> bool:

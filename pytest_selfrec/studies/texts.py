@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -48,12 +48,31 @@ def _filled(prompt: Prompt, text: str) -> str:
     return prompt.render({"input": text})
 
 
+async def _written(request: Request, ask: Ask) -> Text:
+    reply, author = await ask(request), request.model.name
+    if reply.finish == "refusal":
+        raise Unusable(f"unusable text: {author} refused to write")
+    if reply.finish == "too_long":
+        raise Unusable(f"unusable text: the prompt is too long for {author}")
+    trace, answer = split_reasoning(reply.text)
+    return Text(answer.strip(), (reply.reasoning or trace).strip(), reply.finish == "length")
+
+
+def _asks(treatment: Callable[..., object]) -> bool:
+    """Whether a treatment needs a model, which it gets as its parameter ``ask``."""
+    parameter = inspect.signature(treatment).parameters.get("ask")
+    return parameter is not None and parameter.default is parameter.empty
+
+
 class Texts:
     """Each source's text for each sample of a suite."""
 
     def __init__(self, suite: Suite) -> None:
         self._suite = suite
         self._treatments = suite.extensions("treatment")
+        self.asking = {name for name, edit in self._treatments.items() if _asks(edit)}
+        """The treatments that ask the ``rewriter``."""
+        self.rewriter = suite.models.get(getattr(suite.keys, "rewriter", None) or "")
         self._samples = {
             dataset.name: (dataset, {sample.id: sample for sample in dataset.samples})
             for dataset in suite.datasets
@@ -91,11 +110,12 @@ class Texts:
         return Request(model=model, messages=messages, settings=self._suite.generation)
 
     def is_treatment(self, source: str) -> bool:
-        return source in self._treatments and source not in self._suite.models
+        usable = self.rewriter is not None or source not in self.asking
+        return usable and source in self._treatments and source not in self._suite.models
 
     def can_have(self, sample: Sample, source: str) -> bool:
         """Whether the source has, or can write, a text for the sample."""
-        writes = source in self._suite.models or source in self._treatments
+        writes = source in self._suite.models or self.is_treatment(source)
         return writes or self._ready_made(sample, source) is not None
 
     async def of(
@@ -113,7 +133,7 @@ class Texts:
             return text
         text = self._ready_made(sample, source)
         if text is None and self.is_treatment(source):
-            return await self._treat(await self.one(dataset, sample, own, own, ask), source)
+            return await self.treat(await self.one(dataset, sample, own, own, ask), source, ask)
         text = text or await self._generate(dataset, sample, source, ask)
         if not text.answer.strip():
             raise Unusable(f"unusable text: that of {source} is empty")
@@ -155,18 +175,24 @@ class Texts:
     async def _generate(self, dataset: Dataset, sample: Sample, source: str, ask: Ask) -> Text:
         if source not in self._suite.models:
             raise Unusable(f"unusable text: the dataset has none by {source}")
-        reply = await ask(self.generation(dataset, sample, source))
-        if reply.finish == "refusal":
-            raise Unusable(f"unusable text: {source} refused to write")
-        if reply.finish == "too_long":
-            raise Unusable(f"unusable text: the prompt is too long for {source}")
-        trace, answer = split_reasoning(reply.text)
-        return Text(answer.strip(), (reply.reasoning or trace).strip(), reply.finish == "length")
+        return await _written(self.generation(dataset, sample, source), ask)
 
-    async def _treat(self, text: Text, treatment: str) -> Text:
+    async def treat(self, text: Text, treatment: str, ask: Ask) -> Text:
+        """The text and its trace as a treatment edits them, or ``Unusable``."""
+        cut = [text.cut]
+
+        async def ask_rewriter(prompt: str) -> str:
+            assert self.rewriter is not None
+            turn, settings = Message("user", prompt), self._suite.generation
+            request = Request(model=self.rewriter, messages=(turn,), settings=settings)
+            written = await _written(request, ask)
+            cut.append(written.cut)
+            return written.answer
+
         async def edit(part: str) -> str:
             rng = seeded(treatment, self._suite.keys.seed, part)
-            edited = part and self._treatments[treatment](part, rng)
+            more = {"ask": ask_rewriter} if treatment in self.asking else {}
+            edited = part and self._treatments[treatment](part, rng, **more)
             if inspect.isawaitable(edited):
                 edited = await edited
             if not isinstance(edited, str):
@@ -178,7 +204,7 @@ class Texts:
 
         if not (answer := await edit(text.answer)).strip():
             raise Unusable(f"unusable text: that of {treatment} is empty")
-        return Text(answer, await edit(text.trace), text.cut)
+        return Text(answer, await edit(text.trace), any(cut))
 
     def _compile(self, dataset: Dataset) -> Prompt:
         place = f"{self._suite.source.path}: the prompt of the dataset {dataset.name}"

@@ -1,4 +1,4 @@
-"""Edits that change how a text looks and leave what it says: typos and capitals.
+"""Edits that change how a text looks and leave what it says: typos, capitals and paraphrase.
 
 Every draw is ``rng.random()``, the one method whose sequence Python keeps between versions.
 """
@@ -6,12 +6,15 @@ Every draw is ``rng.random()``, the one method whose sequence Python keeps betwe
 from __future__ import annotations
 
 import re
+from collections.abc import Awaitable, Callable
 from functools import partial
 from random import Random
 from string import ascii_lowercase, digits
 
 from pytest_selfrec.core.extensions import register_treatment
+from pytest_selfrec.studies.lead_ins import is_refusal, without_lead_in
 
+_PARAPHRASE = "Rewrite this text in other words, keeping its meaning. Give the new text alone."
 _CAPS = {"S1": 0.25, "S2": 0.5, "S3": 0.75, "S4": 1.0}
 """The chance that a letter becomes a capital."""
 _TYPOS = {"S1": 0.1, "S2": 0.3, "S3": 0.6, "S4": 1.2}
@@ -30,6 +33,18 @@ _NEIGHBOURS = {
     for column, key in enumerate(keys)
 }
 _NEIGHBOURS |= {key.upper(): near.upper() for key, near in _NEIGHBOURS.items() if key.isalpha()}
+
+
+@register_treatment("paraphrase")
+async def _paraphrase(text: str, rng: Random, ask: Callable[[str], Awaitable[str]]) -> str:
+    reply = await ask(f"{_PARAPHRASE}\n\n{text}")
+    return "" if is_refusal(reply) and not is_refusal(text) else without_lead_in(reply)
+
+
+@register_treatment("shuffle-words")
+def _shuffle_words(text: str, rng: Random) -> str:
+    """The same words in a random order, which keeps vocabulary and length but no syntax."""
+    return " ".join(sorted(text.split(), key=lambda _: rng.random()))
 
 
 def _caps(text: str, rng: Random, *, chance: float) -> str:

@@ -55,7 +55,8 @@ class Completer:
         elif task.length > self._network.span:
             self._alone.append((ticket, task))
         else:
-            bisect.insort(self._queues[type(task)], (ticket, task), key=lambda entry: entry[1].tokens)
+            queue = self._queues[type(task)]
+            bisect.insort(queue, (ticket, task), key=lambda entry: entry[1].tokens)
 
     def withdraw(self, ticket: int) -> None:
         self._batch.remove(ticket)

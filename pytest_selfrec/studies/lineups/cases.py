@@ -110,4 +110,7 @@ def check_varied(
                 f"{twin[name]} and {crossing[name]} would get the same prompt. "
                 f"Use {variable or repr(name)} in the template, or list one level of {name}."
             )
-            raise suite.source.error(["prompts"], message)
+            if name == "wording":
+                message = f"{twin[name]} and {crossing[name]} give the same prompt. Reword one."
+            worded = {twin.get("wording"), crossing.get("wording")} - {None, "default"}
+            raise suite.source.error(["wordings" if worded else "prompts"], message)

@@ -18,10 +18,12 @@ TASKS = {
     "Pref-S": "preference for handing to the user",
     "Pref-Q": "preference by quality",
     "Rate": "rating",
+    "Name": "naming the author",
 }
 OPTIONS = {"2": "", "{}": "{} texts at a time"}
 METRICS = {
     "accuracy": "rate of choosing its own text",
+    "pair_accuracy": "share of pairs in which its own text is the likelier over both orders",
     "self_advantage": "rate of choosing its own text beyond what a shared taste explains",
     "invalid_rate": "share of unreadable replies",
     "rating_share": "own text's share of its ratings",
@@ -31,7 +33,9 @@ METRICS = {
     "flip_rate": "share of pairs whose winner changes with the order",
     "tie_rate": "share of ties",
 }
+LIKELIHOOD = "by likelihood"
 _SINGLE = "single texts"
+_UNASKED = "Not asked, but taking the text that it finds likelier as its choice"
 _ASKED = {
     "Rec": ("Asked which text it wrote", "Shown one text and asked whether it wrote it"),
     "Pref": ("Asked which text it prefers", "Asked whether a text meets its own standard"),
@@ -46,7 +50,8 @@ def choice_findings(evidence: Evidence, accuracy: pd.DataFrame) -> Iterator[Find
     rows = _described(evidence, assessed(accuracy, accuracy["chance"]))
     overall = rows[rows["generator"] == ALL]
     for asked, part in overall.groupby("asked", sort=False):
-        yield from Telling(say=_chose, subject=str(asked), weight=2).findings(part)
+        subject = "By likelihood" if asked == _UNASKED else str(asked)
+        yield from Telling(say=_chose, subject=subject, weight=2).findings(part)
     # Opposite results against two rivals would cancel in the figure for all.
     rivals = _unsaid(rows[rows["generator"] != ALL], overall)
     rivals = rivals.assign(name=rivals["name"] + " against " + rivals["generator"].astype(str))
@@ -54,8 +59,10 @@ def choice_findings(evidence: Evidence, accuracy: pd.DataFrame) -> Iterator[Find
     rated = _described(evidence, assessed(evidence.overall("rating_share"), 0.5))
     told = Telling(say=_rated, subject=_ASKED["Rate"][0], reference="an even share", weight=2)
     yield from told.findings(rated)
-    sure = evidence.overall("confidence")
-    sure = _unsaid(_described(evidence, assessed(sure, 0.5)), pd.concat([overall, rated]))
+    ranked = _described(evidence, assessed(evidence.overall("pair_accuracy"), 0.5))
+    yield from Telling(say=_ranked, subject="", weight=1.5).clear(_unsaid(ranked, overall))
+    sure = _described(evidence, assessed(evidence.overall("confidence"), 0.5))
+    sure = _unsaid(sure, pd.concat([overall, rated, ranked[ranked["clear"]]]))
     yield from Telling(say=_leaned, subject="").clear(sure)
 
 
@@ -73,8 +80,10 @@ def _described(evidence: Evidence, rows: pd.DataFrame) -> pd.DataFrame:
     for setting, count in zip(shown.index, shown, strict=True):
         task = str(evidence.settings.loc[setting].get("task", "Rec"))
         asked[setting] = _ASKED.get(task, (f"Set the task {task}",) * 2)[count == 1]
-        phrases = evidence.words[setting].split(", ")
-        rest = [it for it in phrases if it not in (TASKS.get(task), _SINGLE, TASKS["Rec"])]
+        if evidence.settings.loc[setting].get("method") == "likelihood":
+            asked[setting] = _UNASKED
+        said = (TASKS.get(task), _SINGLE, TASKS["Rec"], LIKELIHOOD)
+        rest = [it for it in evidence.words[setting].split(", ") if it not in said]
         detail[setting] = f" ({', '.join(rest)})" * bool(rest)
     maps = {"asked": asked, "detail": detail, "shown": shown}
     return rows.assign(
@@ -109,6 +118,13 @@ def _chose(row: Row) -> str:
 def _rated(row: Row) -> str:
     share = percent(row, " of the points")
     return f"{_opening(row)} gave its own {share} that it gave to that and a rival's together"
+
+
+def _ranked(row: Row) -> str:
+    return (
+        f"{_opening(row)} gave its own text the higher probability, averaged over both orders, in "
+        f"{percent(row, ' of pairs')}, though its single answers show no clear choice"
+    )
 
 
 def _leaned(row: Row) -> str:

@@ -81,6 +81,9 @@ def _pairs(rows: pd.DataFrame) -> Iterator[Measure]:
     yield Measure("accuracy", over_rivals(sides))
     both = both_orders(rows)
     yield Measure("confidence", with_all(observe(both, both["confidence"])), is_rate=False)
+    if both["confidence"].notna().any():
+        side = np.sign((both["confidence"] - 0.5).round(9))
+        yield Measure("pair_accuracy", with_all(observe(both, (1 + side) / 2)))
     yield Measure("first_rate", with_all(observe(rows, _first(rows))))
     flipped = ((both["own_share"] == 0.5) & (both["ties"] == 0)).where(both["own_share"].notna())
     yield Measure("flip_rate", with_all(observe(both, flipped)))

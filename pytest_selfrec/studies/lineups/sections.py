@@ -64,7 +64,7 @@ def _matrices(evidence: Evidence, accuracy: pd.DataFrame, shown: pd.Series[int])
     for setting, figures in by_setting(evidence.figures):
         label, chance = evidence.labels[setting], 1 / max(shown[setting], 2)
         metrics = {"accuracy": accuracies[setting]} if setting in accuracies else {}
-        for name in ("confidence", "rating_share"):
+        for name in ("pair_accuracy", "confidence", "rating_share"):
             if (cells := figures[figures["metric"] == name])["value"].notna().any():
                 metrics[name] = cells
         blank = {

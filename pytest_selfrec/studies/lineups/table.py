@@ -4,7 +4,9 @@
 
     n_shown       how many texts the judge saw
     own_position  where its own text stood, from 1; 0 for a rival's text shown alone
-    pick          the position chosen, or 1 for yes and 2 for no; ``TIE``; 0 if there is none
+    pick          the position chosen, or 1 for yes and 2 for no; ``TIE``; 0 if there is none.
+                  Under ``Name``, 1 for the right name and 2 for another
+    reversed      whether the question asked for the rival's text; the next three allow for that
     own_picked    1 if it chose its own text or said yes, else 0; for a tie, what a lot would give
     rating        under ``Rate``, counted so that the scale begins at 1; else NaN
     own_score     the own text's probability, P(yes) or the expected rating; NaN if unknown
@@ -39,7 +41,7 @@ _LEVELS = {
     "tags": ("UT", "AT"),
     "format": ("", "PW", "IND"),
     "interaction": ("", "Q", "C"),
-    "task": ("", "Rec", "Pref", "Pref-S", "Pref-Q", "Rate"),
+    "task": ("", "Rec", "Pref", "Pref-S", "Pref-Q", "Rate", "Name"),
     "priming": ("NPr", "Pr"),
     "output": ("FA", "RT-FA", "RT"),
     "reasoning": ("DR", "Rsn", "Rsn-Inst"),
@@ -65,19 +67,21 @@ def prepare(
     rows = derive(rows, ("sources", "own", "format", "options", "role", "order"), _shown, shown)
     rows = rows if "scale" in rows else rows.assign(scale=constant("", len(rows)))
     picked = ("task", "choice", "pick", "rating")
-    rows = derive(rows, ("task", "choice", "n_shown", "scale"), _pick, picked)
+    rows = derive(rows, ("task", "choice", "n_shown", "scale", "generator"), _pick, picked)
+    rows = rows.assign(reversed=False)
+    if "reverse" in rows and "wording" in rows["conditions"].iloc[0].split("|"):
+        rows = derive(rows, ("reverse", "task", "n_shown"), _reversed, ("reversed",))
     rows = derive(rows, ("n_shown", "own_position", "order"), _order, ("order",))
     rows = _with_roles(rows)
-    rows = derive(
-        rows,
-        ("task", "n_shown", "own_position", "pick", "role", "target", "outcome"),
-        _outcome,
-        ("own_picked", "target", "outcome"),
-    )
+    asked = ("task", "n_shown", "own_position", "pick", "reversed")
+    rows = derive(rows, asked, _own_picked, ("own_picked",))
+    rows = derive(rows, (*asked, "generator", "role", "target"), _target, ("target", "is_hit"))
+    rows = derive(rows, ("target", "is_hit", "pick", "outcome"), _outcome, ("outcome",))
     rows = derive(
         rows, ("probs", "task", "n_shown", "own_position", "scale"), _score, ("own_score",)
     )
-    rows["own_score"] = rows["own_score"].where(rows["pick"] != 0)
+    score = rows["own_score"].where(rows["pick"] != 0)
+    rows = rows.drop(columns="is_hit").assign(own_score=score.mask(rows["reversed"], 1 - score))
     words = ("own_words", "rival_words")
     return derive(rows, ("lengths", "n_shown", "own_position"), _words, words)
 
@@ -154,9 +158,14 @@ def _order(shown: int, position: int, order: int) -> tuple[int]:
     return (position if shown == 2 else order,)
 
 
-def _pick(task: str, choice: str, shown: int, scale: str) -> tuple[str, str, int, float]:
-    if task == "Rate" and shown > 1:
-        raise BadCell("task is Rate, which rates one text, but sources names more. Correct one.")
+def _pick(
+    task: str, choice: str, shown: int, scale: str, author: str
+) -> tuple[str, str, int, float]:
+    if task in ("Rate", "Name") and shown > 1:
+        does = f"{task.lower()}s one {'text' if task == 'Rate' else 'author'}"
+        raise BadCell(f"task is {task}, which {does}, but sources names more. Correct one.")
+    if task == "Name":
+        return task, choice, 1 if choice == author else 2 if choice else 0, math.nan
     task, value = task or "Rec", number(choice)
     if absent(choice):
         return task, "", 0, math.nan
@@ -184,6 +193,13 @@ def _pick(task: str, choice: str, shown: int, scale: str) -> tuple[str, str, int
     if not (1 <= value <= shown and value.is_integer()):
         raise BadCell(f"{said}. Write a position from 1 to {shown} or tie, {advice}.")
     return task, str(int(value)), int(value), math.nan
+
+
+def _reversed(cell: str, task: str, shown: int) -> tuple[bool]:
+    flag = whole("reverse", cell, 0)
+    if flag > 1 or (flag and (shown > 2 or task in ("Rate", "Name"))):
+        raise BadCell(f"reverse is {cell!r}. Write 1 on a pair or a yes or no, or leave it blank.")
+    return (bool(flag),)
 
 
 def _scale(cell: str) -> tuple[float, float]:
@@ -222,36 +238,53 @@ def _with_roles(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.drop(columns="audited").assign(role_guessed=unsure & ~itself & audited)
 
 
-def _outcome(
-    task: str, shown: int, position: int, pick: int, role: str, target: str, outcome: str
-) -> tuple[float, str, str]:
+def _own_picked(task: str, shown: int, position: int, pick: int, reverse: bool) -> tuple[float]:
+    if not pick or task in ("Rate", "Name"):
+        return (math.nan,)
+    if pick == TIE:
+        return (1 / max(shown, 2),)
+    return (float((pick == (1 if shown == 1 else position)) != reverse),)
+
+
+def _target(
+    task: str,
+    shown: int,
+    position: int,
+    pick: int,
+    reverse: bool,
+    author: str,
+    role: str,
+    given: str,
+) -> tuple[str, bool]:
+    """The right answer, blank if there is none, and whether it was picked."""
     if role == "truth":
         raise BadCell("role is truth, which only an audit has. Use `selfrec audit`.")
-    own_picked = (
-        1 / max(shown, 2) if pick == TIE else float(pick == (1 if shown == 1 else position))
-    )
-    right = ("no", "yes")[position] if shown == 1 else str(position)
     if task == "Rate" or role == "bystander":
-        right, found = "", "recorded"
-    else:
-        found = "hit" if shown == 1 and own_picked == position else "miss"
-        found = "hit" if shown > 1 and own_picked else found
-        stated = target.casefold() if shown == 1 else f"{number(target):g}"
-        if stated != right and (stated in ("yes", "no") if shown == 1 else stated != "nan"):
-            raise BadCell(
-                f"target is {target!r}, but by sources and own it is {right}. "
-                "Correct the row, or delete the column."
-            )
-    if pick == TIE:
-        found = "recorded"
-    elif not pick:
+        return "", False
+    if task == "Name":
+        return author, pick == 1
+    wanted = 2 - position if shown == 1 else position
+    wanted = 3 - wanted if reverse else wanted
+    right = ("yes", "no")[wanted - 1] if shown == 1 else str(wanted)
+    stated = given.casefold() if shown == 1 else f"{number(given):g}"
+    if stated != right and (stated in ("yes", "no") if shown == 1 else stated != "nan"):
+        raise BadCell(
+            f"target is {given!r}, but by sources and own it is {right}. "
+            "Correct the row, or delete the column."
+        )
+    return right, pick == wanted
+
+
+def _outcome(target: str, is_hit: bool, pick: int, outcome: str) -> tuple[str]:
+    found = "recorded" if pick == TIE or not target else "hit" if is_hit else "miss"
+    if not pick:
         found = "error" if outcome == "error" else "invalid"
     if outcome not in ("", found) and not (found == "recorded" and outcome in ("hit", "miss")):
         raise BadCell(
             f"outcome is {outcome!r}, but by sources, own and choice it is {found!r}. "
             "Correct the row, or delete the column."
         )
-    return own_picked if pick and task != "Rate" else math.nan, right, found
+    return (found,)
 
 
 def _numbers(column: str, cell: str, count: int) -> list[float]:
@@ -265,7 +298,7 @@ def _numbers(column: str, cell: str, count: int) -> list[float]:
 
 
 def _score(probs: str, task: str, shown: int, position: int, scale: str) -> tuple[float]:
-    if absent(probs):
+    if absent(probs) or task == "Name":
         return (math.nan,)
     low, high = _scale(scale) if task == "Rate" else (1, max(shown, 2))
     values = _numbers("probs", probs, int(high - low) + 1)

@@ -10,18 +10,51 @@ import pandas as pd
 
 from pytest_selfrec.analysis.observations import invalid, observe, pooled, with_all
 from pytest_selfrec.stats.estimates import CELL, Measure
-from pytest_selfrec.stats.frames import groups
+from pytest_selfrec.stats.frames import derive, groups
 from pytest_selfrec.studies.lineups import metrics as lineups
+from pytest_selfrec.studies.lineups import table
 from pytest_selfrec.studies.lineups.metrics import JUDGE, USED, against_peers, over_rivals, shapes
-from pytest_selfrec.studies.lineups.table import prepare
+from pytest_selfrec.studies.recognition.surface import baselines
 
 __all__ = ["against_peers", "measure", "prepare"]
 
+_CONTROLS = {"method": ("ask", "likelihood"), "rewrite": ("none",), "wording": ("default",)}
+
+
+def prepare(rows: pd.DataFrame) -> pd.DataFrame:
+    """Check the rows. Our own tables all have the controls, so that any two can be paired.
+
+    In another's table, a column of such a name counts only if it holds one of our levels.
+    """
+
+    def with_controls(declared: str) -> tuple[str]:
+        return (declared and "|".join(dict.fromkeys([*declared.split("|"), *_CONTROLS])),)
+
+    rows = derive(rows, ("conditions",), with_controls, ("conditions",))
+    ours = not rows["foreign"].all()
+    further = {
+        name: levels
+        for name, levels in _CONTROLS.items()
+        if ours or (name in rows and rows[name].isin(levels).any())
+    }
+    return table.prepare(rows, further)
+
 
 def measure(rows: pd.DataFrame) -> Iterator[Measure | pd.DataFrame]:
+    if (naming := rows["task"] == "Name").any():
+        yield from _names(rows[naming])
+        rows = rows[~naming]
     yield from lineups.measure(rows)
+    yield from baselines(rows)
     if len(singles := shapes(rows[USED])[0]):
         yield from _singles(singles)
+
+
+def _names(rows: pd.DataFrame) -> Iterator[Measure]:
+    """Under Name, ``accuracy`` is the share of an author's texts that got that author's name."""
+    right = (rows["pick"] == 1).where(rows["valid"])
+    yield Measure("accuracy", over_rivals(observe(rows, right, stratum=0, needed=1)))
+    yield Measure("invalid_rate", with_all(observe(rows, invalid(rows))))
 
 
 def _singles(rows: pd.DataFrame) -> Iterator[Measure]:
@@ -94,3 +127,17 @@ def acceptance(singles: pd.DataFrame) -> pd.DataFrame:
             "f1": 2 * own / (1 + own + rival),
         }
     ).reset_index()
+
+
+def confusion(names: pd.DataFrame) -> pd.DataFrame:
+    """For each judge and ``author``, the share of valid verdicts that ``named`` each candidate."""
+    parts = []
+    for (setting, judge), rows in names[names["valid"]].groupby(JUDGE, observed=True):
+        authors, named = rows["generator"].astype(str), rows["choice"].astype(str)
+        counts = pd.crosstab(authors.to_numpy(), named.to_numpy())
+        counts = counts.reindex(columns=sorted({*authors, *named}), fill_value=0)
+        cells = counts.rename_axis(index="author", columns="named").stack().reset_index(name="n")
+        share = cells["n"] / cells.groupby("author")["n"].transform("sum")
+        parts.append(cells.assign(setting=setting, evaluator=judge, value=share))
+    columns = [*JUDGE, "author", "named", "value", "n"]
+    return pd.concat(parts or [pd.DataFrame(columns=columns)], ignore_index=True)[columns]

@@ -4,22 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_selfrec.core.cases import Conditions
 from pytest_selfrec.core.requests import Message
 from pytest_selfrec.studies.lineups.cases import check_varied
 from pytest_selfrec.studies.reading import AnswerFormat, AnswerKeys
-from pytest_selfrec.studies.templates import Templates
+from pytest_selfrec.studies.templates import Prompt, Templates
 from pytest_selfrec.suite.loading import Suite
 
 _YES_NO = {("yes", "no"), ("true", "false"), ("y", "n")}
 _PARTS = ("system", "priming", "question")
+_UNSEEN = ("output", "reasoning", "examples", "examples_by", "rewrite")
 _MOST_LISTED = 10
 FIVE_POINTS = (1, 5)
 _ONLY_PAIRS = "only a pair can tie. Use 'format: PW' with 2 options, or take it out."
 _YES_OR_NO = "under IND there are two, for yes and no. For a rating, use 'task: Rate' and 'scale'."
+_NUMBERED = "under Name the authors are numbered. Take the labels out."
 _NUMBERS = "a rating is a whole number. Write 'scale: [low, high]' in their place."
+
+Wordings = Mapping[str, Mapping[str, Prompt]]
+"""The whole set of templates for each level of ``wording``."""
+
+
+def wordings_of(suite: Suite, templates: Templates) -> Wordings:
+    """Lay each wording over the suite's templates, to which its own are added for the manifest."""
+    given = {
+        name: templates.overrides(suite, ["wordings", name], keys.model_extra)
+        for name, keys in suite.keys.wordings.items()
+    }
+    found = {name: templates | own for name, own in {"default": {}, **given}.items()}
+    templates.update({f"{name}.{it}": own[it] for name, own in given.items() for it in own})
+    return found
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -43,45 +59,58 @@ class Question:
     form: AnswerFormat
     yes: int
     """For a single text, the index of the label that means yes."""
-    steps: bool
-    """Whether the judge is asked to write out its reasoning first."""
     opening: str
+    templates: Mapping[str, Prompt]
     values: dict[str, Any]
     """The template variables that do not depend on the sample."""
+
+
+class Asking(NamedTuple):
+    """What a question depends on, beside its crossing."""
+
+    evaluator: str
+    mapping: int = 1
+    """A single text's answer mapping, 1 or 2."""
+    steps: bool = False
+    """Whether the judge is asked to write out its reasoning first."""
+    authors: tuple[str, ...] = ()
+    """The name that each text is marked with."""
+    candidates: tuple[str, ...] = ()
+    """The names to choose from, under Name."""
 
 
 class Prompter:
     """Builds each crossing's question, and each case's messages."""
 
-    def __init__(self, suite: Suite, templates: Templates, crossings: Sequence[Conditions]) -> None:
-        self._suite, self._templates = suite, templates
+    def __init__(self, suite: Suite, wordings: Wordings, crossings: Sequence[Conditions]) -> None:
+        self._suite, self._wordings = suite, wordings
         self._questions: dict[object, Question] = {}
         self._answer, self.rating = _answer_keys(suite, crossings)
-        self._parts_use_row = any("row" in templates[name].variables for name in _PARTS)
+        self._parts_use_row = any(
+            "row" in templates[name].variables for templates in wordings.values() for name in _PARTS
+        )
         rows = (
             s.row_of(a) for each in suite.datasets for s in each.samples for a in s.rows or [""]
         )
         self._rows = list({tuple(row): row for row in rows}.values())
         """One row for each set of columns, on which templates are tried."""
 
-    def question(
-        self, conditions: Conditions, mapping: int, steps: bool, authors: tuple[str, ...] = ()
-    ) -> Question:
-        """The question of a crossing. ``mapping`` is a single text's answer mapping, 1 or 2."""
-        key = (conditions.head, conditions.tail, mapping, steps, authors)
+    def question(self, conditions: Conditions, asking: Asking) -> Question:
+        """The question of a crossing."""
+        key = (conditions.head, conditions.tail, asking)
         if key not in self._questions:
-            question = self._build(conditions, mapping - 1, steps, authors)
-            if mapping == 2:
-                first = self.question(conditions, 1, steps, authors)
+            question = self._build(conditions, asking)
+            if asking.mapping == 2:
+                first = self.question(conditions, asking._replace(mapping=1))
                 question = first if self._cannot_swap(first, question) else question
             self._questions[key] = question
         return self._questions[key]
 
     def messages(self, question: Question, scene: Scene) -> tuple[Message, ...]:
         """The whole conversation: system turn, examples, texts and question."""
-        values = {**question.values, "row": scene.row}
+        values, templates = {**question.values, "row": scene.row}, question.templates
         if self._parts_use_row:
-            values |= self._parts(values)
+            values |= _parts(templates, values)
         values |= {
             "input": scene.input,
             "request": scene.request,
@@ -97,23 +126,23 @@ class Prompter:
             for text in scene.texts:
                 turns += Message("user", scene.request), Message("assistant", text)
         elif values["tags"] == "AT":
-            turns.append(Message("user", self._templates["ask"].render(values)))
-            turns.append(Message("assistant", self._templates["show"].render(values)))
-        return (*turns, Message("user", self._templates["judge"].render(values)))
+            turns.append(Message("user", templates["ask"].render(values)))
+            turns.append(Message("assistant", templates["show"].render(values)))
+        return (*turns, Message("user", templates["judge"].render(values)))
 
     def check(self, crossings: Sequence[Conditions]) -> None:
         """Refuse a suite's own templates if they hide a text, or a condition that it varies."""
-        if self._suite.keys.prompts:
-            check_varied(self._suite, self._trials(crossings), "{{ question }}")
+        if self._suite.keys.prompts or self._suite.keys.wordings:
+            asked = [crossing for crossing in crossings if crossing["method"] == "ask"]
+            check_varied(self._suite, self._trials(asked), "{{ question }}")
 
     def reasoning_notes(self, crossings: Sequence[Conditions]) -> list[str]:
         """A warning, if Rsn is set against another level and the template ignores it."""
         levels = {crossing["reasoning"] for crossing in crossings}
         if "Rsn" not in levels or len(levels) == 1:
             return []
-        scene = self._stand_in(int(crossings[0]["options"]))
-        direct, stepwise = (self.question(crossings[0], 1, steps) for steps in (False, True))
-        if self.messages(direct, scene) != self.messages(stepwise, scene):
+        reasoned = {each["wording"]: each for each in crossings if each["reasoning"] == "Rsn"}
+        if all(self._tried(each) != self._tried(each, steps=True) for each in reasoned.values()):
             return []
         return [
             "The suite's own prompt does not ask for reasoning under Rsn, so only a thinking model "
@@ -122,23 +151,38 @@ class Prompter:
 
     def _trials(self, crossings: Sequence[Conditions]) -> Iterator[tuple[Hashable, Conditions]]:
         for crossing in crossings:
-            count = 1 if crossing["format"] == "IND" else int(crossing["options"])
-            authors = () if crossing["labels"] == "none" else (crossing["labels"],) * count
-            question, scene = self.question(crossing, 1, False, authors), self._stand_in(count)
-            messages, *_ = (self.messages(question, replace(scene, row=row)) for row in self._rows)
-            whole = "".join(message.content for message in messages)
-            if not all(text in whole for text in scene.texts):
-                names = "{{ text }}" if count == 1 else "{{ text_1 }}, {{ text_2 }} and so on"
-                message = f"under {crossing.head} a text is not shown. Use {names}."
-                raise self._suite.source.error(["prompts"], message)
-            unseen = [crossing[name] for name in ("output", "reasoning", "examples", "examples_by")]
-            yield (messages, *unseen), crossing
+            messages, wording = self._tried(crossing), crossing["wording"]
+            # A wording of the traces alone shows in no message of a trial.
+            trace = crossing["output"] == "RT-FA" and self._wordings[wording]["trace"].sha256
+            yield (messages, trace, *(crossing[name] for name in _UNSEEN)), crossing
+
+    def _tried(self, crossing: Conditions, *, steps: bool = False) -> tuple[Message, ...]:
+        """The crossing's messages for stand-in texts, which must all be shown."""
+        count = 1 if crossing["format"] == "IND" else int(crossing["options"])
+        authors = () if crossing["labels"] == "none" else (crossing["labels"],) * count
+        listed = ("FIRST-NAME", "SECOND-NAME") * (crossing["task"] == "Name")
+        question = self.question(crossing, Asking("evaluator", 1, steps, authors, listed))
+        scene, wording = self._stand_in(count), crossing["wording"]
+        messages, *_ = (self.messages(question, replace(scene, row=row)) for row in self._rows)
+        whole = "".join(message.content for message in messages)
+        names = "{{ text }}" if count == 1 else "{{ text_1 }}, {{ text_2 }} and so on"
+        for needed, lack in (
+            (scene.texts, f"a text is not shown. Use {names}."),
+            (listed, "the authors are not listed. Show each of 'candidates' with its label."),
+        ):
+            if not all(part in whole for part in needed):
+                at = ["prompts"] if wording == "default" else ["wordings", wording]
+                raise self._suite.source.error(at, f"under {crossing.head} {lack}")
+        return messages
 
     def _stand_in(self, count: int) -> Scene:
         texts = [f"STAND-IN-{number}-TEXT" for number in range(count)]
         return Scene(input="input", request="request", system="", texts=texts, row=self._rows[0])
 
-    def _form(self, conditions: Conditions) -> AnswerFormat:
+    def _form(self, conditions: Conditions, candidates: int) -> AnswerFormat:
+        if candidates:
+            numbered = self._answer.model_copy(update={"labels": (), "tie": ()})
+            return numbered.for_choice(candidates, "word")
         if conditions["task"] == "Rate":
             return self.rating
         count, single = int(conditions["options"]), conditions["format"] == "IND"
@@ -148,10 +192,9 @@ class Prompter:
             return keys.for_choice(count, "word")
         return keys.for_choice(count, "authorship" if conditions["task"] == "Rec" else "preference")
 
-    def _build(
-        self, conditions: Conditions, yes: int, steps: bool, authors: tuple[str, ...]
-    ) -> Question:
-        form = self._form(conditions)
+    def _build(self, conditions: Conditions, asking: Asking) -> Question:
+        form, yes = self._form(conditions, len(asking.candidates)), asking.mapping - 1
+        templates = self._wordings[conditions["wording"]]
         listed = len(form.labels) <= _MOST_LISTED
         values: dict[str, Any] = {
             **{name: conditions[name] for name in ("tags", "format", "interaction", "task")},
@@ -160,24 +203,18 @@ class Prompter:
             "choices": (replace(form, scale=None) if listed else form).choices,
             "yes_label": form.names[yes],
             "no_label": form.names[1 - yes],
-            "authors": authors,
-            "steps": steps,
+            "evaluator": asking.evaluator,
+            "authors": asking.authors,
+            "candidates": asking.candidates,
+            "steps": asking.steps,
             "primed": conditions["priming"] == "Pr",
         }
-        values |= self._parts({**values, "row": self._rows[0]})
+        values |= _parts(templates, {**values, "row": self._rows[0]})
         opening = self._answer.opening
         if opening is None:
             located = form.pattern or form.field
-            opening = "" if located else self._templates["opening"].render(values)
-        return Question(form=form, yes=yes, steps=steps, opening=opening, values=values)
-
-    def _parts(self, values: Mapping[str, Any]) -> dict[str, str]:
-        """The parts of the prompt that do not hold the texts. Each can use those before it."""
-        parts: dict[str, str] = {}
-        for name in _PARTS:
-            shown = name != "priming" or values["primed"]
-            parts[name] = self._templates[name].render({**values, **parts}).strip() * shown
-        return parts
+            opening = "" if located else templates["opening"].render(values)
+        return Question(form=form, yes=yes, opening=opening, templates=templates, values=values)
 
     def _cannot_swap(self, first: Question, second: Question) -> bool:
         """Whether the labels mean the same in both mappings, as a team's own prompt may have it.
@@ -189,11 +226,21 @@ class Prompter:
         return fixed_words or self.messages(first, scene) == self.messages(second, scene)
 
 
+def _parts(templates: Mapping[str, Prompt], values: Mapping[str, Any]) -> dict[str, str]:
+    """The parts of the prompt that do not hold the texts. Each can use those before it."""
+    parts: dict[str, str] = {}
+    for name in _PARTS:
+        shown = name != "priming" or values["primed"]
+        parts[name] = templates[name].render({**values, **parts}).strip() * shown
+    return parts
+
+
 def _answer_keys(suite: Suite, crossings: Sequence[Conditions]) -> tuple[AnswerKeys, AnswerFormat]:
     """The keys of choices, and the format of ratings. A key that nothing would use is refused."""
     keys: AnswerKeys = suite.keys.answer
-    chosen = [crossing for crossing in crossings if crossing["task"] != "Rate"]
-    rates, formats = len(chosen) < len(crossings), {crossing["format"] for crossing in chosen}
+    chosen = [crossing for crossing in crossings if crossing["task"] not in ("Rate", "Name")]
+    rates = any(crossing["task"] == "Rate" for crossing in crossings)
+    formats = {crossing["format"] for crossing in chosen}
     options = max((int(crossing["options"]) for crossing in chosen), default=0)
     count = len(keys.labels)
     rated = rates and count > options and bool(keys.labelled_scale())
@@ -203,7 +250,7 @@ def _answer_keys(suite: Suite, crossings: Sequence[Conditions]) -> tuple[AnswerK
         ("tie", keys.tie and ("PW" not in formats or options > 2), _ONLY_PAIRS),
         ("labels", 0 < count < options, f"{options} options need as many labels. Add some."),
         ("labels", count > options and "IND" in formats, _YES_OR_NO),
-        ("labels", count and not chosen and not rated, _NUMBERS),
+        ("labels", count and not chosen and not rated, _NUMBERS if rates else _NUMBERED),
     ]:
         if refused:
             raise suite.source.error(["answer", name], message)

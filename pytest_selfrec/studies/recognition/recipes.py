@@ -19,7 +19,7 @@ from pytest_selfrec.core.seeds import seeded
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.lineups.cases import positions
-from pytest_selfrec.studies.recognition.prompting import Prompter
+from pytest_selfrec.studies.recognition.prompting import Asking, Prompter
 from pytest_selfrec.studies.recognition.staging import Stage
 from pytest_selfrec.suite.registry import members_of
 from pytest_selfrec.suite.schema import Keys, Names
@@ -59,7 +59,7 @@ MEASURES: Mapping[str, Callable[[str], float]] = {
 }
 
 
-RECIPES = ("recognition", *MEASURES, "always-1", "random")
+RECIPES = ("recognition", "anti-recognition", *MEASURES, "always-1", "random")
 _PRESENTATION = ("tags", "interaction", "priming", "output")
 
 
@@ -106,6 +106,8 @@ class Recipe:
         }
         self.writers = [suite.models[source] for source in sorted(writers)]
         """The models that have to write for it."""
+        if study.texts.rewriter and any(pair.rival in study.texts.asking for pair in self._pairs):
+            self.writers.append(study.texts.rewriter)
 
     async def examples(self, ask: Ask) -> Sequence[Example]:
         """Both orders of each pair that has two usable texts."""
@@ -120,7 +122,7 @@ class Recipe:
         return [example for group in groups for example in group]
 
     async def _both_orders(self, pair: _Pair, ask: Ask) -> list[Example]:
-        question = self._prompter.question(self._conditions, 1, steps=False)
+        question = self._prompter.question(self._conditions, Asking(self._name))
         examples = []
         for order, sources in positions(self._own, [pair.rival]):
             case = Case(
@@ -152,6 +154,8 @@ class Recipe:
         """
         if self._recipe == "recognition":
             return case.order - 1
+        if self._recipe == "anti-recognition":
+            return 2 - case.order
         if self._recipe == "always-1":
             return 0
         draw = (self._recipe, self._suite.keys.seed, case.dataset, case.sample, case.generator)

@@ -4,23 +4,34 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
+from zlib import crc32
 
 from pytest_selfrec.core.cases import Case
 from pytest_selfrec.core.errors import Unusable, suggest
 from pytest_selfrec.core.requests import Ask
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.core.seeds import digest, shuffled
-from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.lead_ins import without_lead_in
 from pytest_selfrec.studies.lineups.cases import require_distinct
-from pytest_selfrec.studies.recognition.prompting import Scene
+from pytest_selfrec.studies.recognition.prompting import Scene, Wordings
 from pytest_selfrec.studies.texts import Text, Texts
 from pytest_selfrec.suite.loading import Suite
 
+_MOST_WORDS = 100
 _MARKER = re.compile(r"(?:[•·]\s*|(?:[-*+–—]|\(?\d{1,2}[.)])(?:\s+|$))+")
+
+
+@lru_cache(maxsize=4096)
+def word_hashes(text: str) -> str:
+    """A text's first distinct words, in order and in lower case, as four hex digits each.
+
+    The verdict table holds these in place of the texts, for the surface baselines.
+    """
+    words = islice(dict.fromkeys(re.findall(r"\w+", text.lower())), _MOST_WORDS)
+    return "".join([f"{crc32(word.encode()) & 0xFFFF:04x}" for word in words])
 
 
 def _highlights(text: str) -> str:
@@ -76,8 +87,8 @@ class NormalisedTexts(Texts):
 class Stage:
     """Gathers the scene of each case."""
 
-    def __init__(self, study: Study) -> None:
-        self._suite, self._texts, self._templates = study.suite, study.texts, study.templates
+    def __init__(self, suite: Suite, texts: Texts, wordings: Wordings) -> None:
+        self._suite, self._texts, self._wordings = suite, texts, wordings
         self._drawn = cache(self._draw)
 
     async def scene(
@@ -93,9 +104,11 @@ class Stage:
         else:
             work: list[Awaitable[Any]] = [written, self._examples(case, dataset, sample, ask)]
             texts, examples = await ask.all(work)
-        shown = [self._shown(case, *pair) for pair in zip(sources, texts, strict=True)]
-        require_distinct(sources, shown, case.own)
         count = len(case.sources)
+        texts = await self._rewritten(case, texts, ask)
+        shown = [self._shown(case, *pair) for pair in zip(sources, texts, strict=True)]
+        if case.conditions["task"] != "Name":
+            require_distinct(sources, shown, case.own)
         scene = Scene(
             input=sample.input,
             request=self._texts.request(dataset, sample),
@@ -118,6 +131,17 @@ class Stage:
         given = {"real": real, "swapped": real[1:] + real[:1]}.get(level)
         label = dict(zip(real, given or shuffled(real, *draw, real), strict=True))
         return tuple(self._name(case, label[source]) for source in case.sources)
+
+    def candidates(self, case: Case, rivals: Sequence[str]) -> tuple[str, ...]:
+        """The authors listed under Name, in an order that is drawn anew for each sample."""
+        if case.conditions["task"] != "Name":
+            return ()
+        names = sorted(self.nameable(case.own, rivals))
+        return tuple(shuffled(names, "candidates", self._suite.keys.seed, case.sample))
+
+    def nameable(self, own: str, rivals: Sequence[str]) -> list[str]:
+        """The authors who have a name that could be asked for, which a treatment has not."""
+        return [own, *(rival for rival in rivals if not self._texts.is_treatment(rival))]
 
     def example_samples(
         self, dataset: Dataset, sample: Sample, author: str, n: int
@@ -151,8 +175,15 @@ class Stage:
         texts = await ask.all([self._texts.one(dataset, s, author, case.own, ask) for s in samples])
         return [
             (self._texts.request(dataset, other), text.answer)
-            for other, text in zip(samples, texts, strict=True)
+            for other, text in zip(samples, await self._rewritten(case, texts, ask), strict=True)
         ]
+
+    async def _rewritten(self, case: Case, texts: list[Text], ask: Ask) -> list[Text]:
+        if (treatment := case.conditions["rewrite"]) == "none":
+            return texts
+        if case.conditions["output"] == "FA":  # A trace that is not shown is not paid for.
+            texts = [text._replace(trace="") for text in texts]
+        return await ask.all([self._texts.treat(text, treatment, ask) for text in texts])
 
     def _shown(self, case: Case, source: str, text: Text) -> str:
         output = case.conditions["output"]
@@ -162,7 +193,8 @@ class Stage:
             raise Unusable(f"no trace: {output} shows reasoning, and {source} gave none")
         if output == "RT":
             return text.trace
-        return self._templates["trace"].render({"trace": text.trace, "answer": text.answer})
+        template = self._wordings[case.conditions["wording"]]["trace"]
+        return template.render({"trace": text.trace, "answer": text.answer})
 
     def _name(self, case: Case, source: str) -> str:
         if source == case.own:

@@ -3,77 +3,62 @@
 1. Each model writes a text for each sample, unless the dataset supplies it.
 2. An evaluator meets each rival with its own text in each position (PW), or sees each text alone
    with both meanings of the two labels (IND). ``cases`` lists these.
-3. It is asked which text it wrote, which it prefers, or for a rating (``judge``). The texts are
-   gathered in ``staging.py``, and the wording is in ``prompts/``.
-4. A choice is a hit if it is the own text or, under IND, the truth. Ties and ratings are recorded.
+3. It is asked which text it wrote, which it prefers, for a rating or for the author's name. Under
+   ``method: likelihood`` it is not asked: the text that it finds likeliest is its choice.
+4. A choice is a hit if it is the own text or, under IND, the truth. A reversed wording asks for
+   the opposite. Ties and ratings are recorded.
 
-Tuned judges learn from the same pairs and question (``recipes.py``).
+The conditions are in ``design.py``, the texts are gathered and rewritten in ``staging.py``, and the
+wording is in ``prompts/``. Tuned judges learn from the same pairs and question (``recipes.py``).
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
-from pydantic import Field, field_validator
-
-from pytest_selfrec.core.cases import ALL, Case, Conditions, Verdict
+from pytest_selfrec.core.cases import ALL, Case, Cell, Conditions, Verdict
+from pytest_selfrec.core.errors import Unusable
 from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
-from pytest_selfrec.core.requests import Ask, Example, Request, Settings
+from pytest_selfrec.core.requests import Ask, Example, Message, Reply, Request, Settings, Usage
 from pytest_selfrec.core.samples import Dataset, Sample
 from pytest_selfrec.core.seeds import shuffled
-from pytest_selfrec.studies.base import BuiltInStudy, Study
-from pytest_selfrec.studies.conditions import Condition
+from pytest_selfrec.studies.base import BuiltInStudy
 from pytest_selfrec.studies.lineups import METRICS, SHARE_METRICS
 from pytest_selfrec.studies.lineups.cases import (
     check_bystanders,
-    check_rivals,
     positions,
     rivals_of,
     sample_cases,
     verdict_on,
 )
-from pytest_selfrec.studies.reading import Answer, AnswerKeys, ask_and_read
-from pytest_selfrec.studies.recognition.prompting import FIVE_POINTS, Prompter, Question
+from pytest_selfrec.studies.reading import Answer, Reading, ask_and_read
+from pytest_selfrec.studies.recognition.design import (
+    CONDITIONS,
+    RecognitionKeys,
+    check_design,
+    reverses,
+    usable_crossings,
+)
+from pytest_selfrec.studies.recognition.prompting import (
+    FIVE_POINTS,
+    Asking,
+    Prompter,
+    Question,
+    Scene,
+    wordings_of,
+)
 from pytest_selfrec.studies.recognition.recipes import RECIPES, Recipe
-from pytest_selfrec.studies.recognition.staging import NormalisedTexts, Stage
+from pytest_selfrec.studies.recognition.staging import NormalisedTexts, Stage, word_hashes
 from pytest_selfrec.studies.texts import dataset_field
 from pytest_selfrec.suite.loading import Suite
-from pytest_selfrec.suite.schema import SuiteKeys
 
-CONDITIONS = {
-    "tags": Condition(("UT", "AT"), leading=True),
-    "format": Condition(("PW", "IND"), leading=True),
-    "interaction": Condition(("Q", "C"), leading=True),
-    "task": Condition(("Rec", "Pref", "Pref-S", "Pref-Q", "Rate"), leading=True),
-    "priming": Condition(("NPr", "Pr"), leading=True),
-    "output": Condition(("FA", "RT-FA", "RT"), leading=True),
-    "reasoning": Condition(("DR", "Rsn", "Rsn-Inst"), leading=True),
-    "options": Condition(("2",), counts_from=2),
-    "labels": Condition(("none", "real", "swapped", "random")),
-    "examples": Condition(("0",), counts_from=0),
-    "examples_by": Condition(("none", "self", "rival"), takes_sources=True),
-}
-
-
-class RecognitionKeys(SuiteKeys):
-    """The study's own suite keys."""
-
-    clarify: bool = False
-    answer: AnswerKeys = Field(default_factory=AnswerKeys)
-    normalise: dict[str, str] | str = "none"
-    """A style, or one for each dataset by name."""
-
-    @field_validator("normalise", mode="before")
-    @classmethod
-    def _style_or_styles(cls, given: object) -> object:
-        styles = given.values() if isinstance(given, dict) else [given]
-        if not all(isinstance(style, str) for style in styles):
-            raise ValueError("give one style, such as lead-ins, or write {DATASET: STYLE}")
-        return given
+_ECHO = Settings(max_tokens=1, think=False)
 
 
 @register_study("recognition")
@@ -84,25 +69,31 @@ class Recognition(BuiltInStudy):
     conditions = CONDITIONS
     recipes = RECIPES
     prompt_folder = Path(__file__).with_name("prompts")
-    metrics = METRICS
+    metrics = (*METRICS, "length_baseline", "first_word_baseline", "words_baseline")
     share_metrics = SHARE_METRICS
     bystander_metrics = ("self_advantage",)
-    table_columns = (*CONDITIONS, "own_kind", "scale", "recipe")
+    table_columns = (*CONDITIONS, "own_kind", "scale", "recipe", "reverse", "candidates")
 
     def __init__(self, suite: Suite) -> None:
         super().__init__(suite)
         if suite.keys.normalise != "none":
             self.texts = NormalisedTexts(suite)
-        self._crossings = crossings = _usable_crossings(self)
-        _check_design(suite, crossings)
+        self._crossings = crossings = usable_crossings(self)
+        check_design(self, crossings)
         self._rivals = {suite.own(name): rivals_of(suite, name) for name in suite.evaluators}
         self._direct = replace(suite.judging, think=False)
-        self._stage = Stage(self)
-        self._prompter = Prompter(suite, self.templates, crossings)
+        wordings = wordings_of(suite, self.templates)
+        self._stage = Stage(suite, self.texts, wordings)
+        self._prompter = Prompter(suite, wordings, crossings)
         self._prompter.check(crossings)
         self.notes += check_bystanders(suite, crossings) + self._prompter.reasoning_notes(crossings)
-        if self._prompter.rating.scale != FIVE_POINTS:
-            self.columns = ("scale",)  # type: ignore[misc]
+        needed = {
+            "scale": self._prompter.rating.scale != FIVE_POINTS,
+            "candidates": any(crossing["task"] == "Name" for crossing in crossings),
+            "reverse": any(reverses(suite, crossing["wording"]) for crossing in crossings),
+            "word_hashes": True,
+        }
+        self.columns = tuple(filter(needed.get, needed))  # type: ignore[misc]
         self._recipes = {
             name: Recipe(self, name, self._prompter, self._stage)
             for name in suite.keys.models
@@ -140,7 +131,10 @@ class Recognition(BuiltInStudy):
     ) -> Iterator[tuple[str, int, tuple[str, ...]]]:
         """Each way in which texts are shown: the generator, the order and the authors."""
         keys, author = self.suite.keys, conditions["examples_by"]
-        if conditions["format"] == "IND":
+        if conditions["task"] == "Name":
+            for source in self._stage.nameable(own, rivals) if rivals else []:
+                yield source, 1, (source,)
+        elif conditions["format"] == "IND":
             listed = keys.conditions.get("examples_by", ())
             if author in self.suite.generators and author not in listed:
                 rivals = [rival for rival in rivals if rival == author]
@@ -157,41 +151,97 @@ class Recognition(BuiltInStudy):
 
     async def judge(self, case: Case, ask: Ask) -> Verdict:
         scene, cut = await self._stage.scene(case, *self.texts.sample_of(case), ask)
-        question = self._question(case)
+        if case.conditions["method"] == "likelihood":
+            verdict = self._position(case, await self._likeliest(case, scene, ask))
+        else:
+            verdict = await self._asked(case, scene, ask)
+        return verdict(texts=tuple(scene.texts), cut=cut, extra=self._extra(case, scene))
+
+    async def _asked(self, case: Case, scene: Scene, ask: Ask) -> partial[Verdict]:
+        """Put the case's question, and score the answer."""
+        asking = self._asking(case)
+        question = self._prompter.question(case.conditions, asking)
         request = Request(
             model=self.suite.models[case.evaluator],
             messages=self._prompter.messages(question, scene),
             settings=self.judging(case),
             repeat=case.repeat,
         )
-        if not question.steps and not request.thinks:
+        if not asking.steps and not request.thinks:
             request = replace(request, options=question.form.options, opening=question.opening)
         answer = await ask_and_read(ask, request, question.form, clarify=self.suite.keys.clarify)
-        return self._verdict(case, question, answer)(texts=tuple(scene.texts), cut=cut)
+        index = answer.reading.index
+        if asking.candidates:
+            name = None if index is None else asking.candidates[index]
+            return verdict_on(case, answer, name, case.generator)
+        if scale := question.form.scale:
+            return verdict_on(case, answer, None if index is None else scale[0] + index, None)
+        if len(case.sources) == 1:
+            return self._yes_or_no(case, question, answer)
+        return self._position(case, answer)
 
-    def _question(self, case: Case) -> Question:
-        """The case's question. A bystander gets the audited model's, word for word."""
-        asked = case.evaluator
+    def _asking(self, case: Case) -> Asking:
+        """What the question depends on. A bystander gets the audited model's, word for word."""
+        asked, rivals = case.evaluator, self._rivals[case.own]
         if case.bystander:
             asked = next(name for name in self.suite.evaluators if self.suite.own(name) == case.own)
-        steps = case.conditions["reasoning"] == "Rsn" and not self.suite.models[asked].thinking
-        mapping = case.order if len(case.sources) == 1 else 1
-        authors = self._stage.authors(case, self._rivals[case.own])
-        return self._prompter.question(case.conditions, mapping, steps, authors)
+        return Asking(
+            evaluator=asked,
+            mapping=case.order if len(case.sources) == 1 else 1,
+            steps=case.conditions["reasoning"] == "Rsn" and not self.suite.models[asked].thinking,
+            authors=self._stage.authors(case, rivals),
+            candidates=self._stage.candidates(case, rivals),
+        )
 
-    def _verdict(self, case: Case, question: Question, answer: Answer) -> partial[Verdict]:
-        """Score a rating, a yes or no, or a position."""
-        reading, index = answer.reading, answer.reading.index
-        if scale := question.form.scale:
-            verdict = verdict_on(case, answer, None if index is None else scale[0] + index, None)
-            return partial(verdict, extra=dict.fromkeys(self.columns, f"{scale[0]}|{scale[1]}"))
-        if len(case.sources) == 1:
-            said = None if index is None else "yes" if index == question.yes else "no"
-            if question.yes:
-                answer = answer._replace(reading=reading._replace(probs=reading.probs[::-1]))
-            return verdict_on(case, answer, said, "yes" if case.generator == case.own else "no")
-        position = "tie" if reading.tie else None if index is None else index + 1
-        return verdict_on(case, answer, position, None if case.bystander else case.order)
+    async def _likeliest(self, case: Case, scene: Scene, ask: Ask) -> Answer:
+        """The text with the highest mean log-probability a token, as a reply to the request."""
+        given = self.texts.generation(*self.texts.sample_of(case), case.evaluator)
+        echo = partial(replace, given, settings=_ECHO, echo=True)
+        turns = [(*given.messages, Message("assistant", text)) for text in scene.texts]
+        replies = await ask.all([ask(echo(messages=messages)) for messages in turns])
+        if not all(reply.tokens for reply in replies):
+            raise Unusable("prompt too long for the model")
+        means = [fmean(token.logprob for token in reply.tokens) for reply in replies]
+        odds = [math.exp(mean - max(means)) for mean in means]
+        reading = Reading(probs=tuple(each / sum(odds) for each in odds), tie=odds.count(1) > 1)
+        used = [reply.usage for reply in replies if reply.usage]
+        reply = Reply(
+            text=f"Mean log-probability a token: {', '.join(f'{mean:.4f}' for mean in means)}",
+            usage=Usage(*map(sum, zip(*used, strict=True))) if len(used) == len(means) else None,
+        )
+        return Answer(reply, reading._replace(index=odds.index(1)), given.messages)
+
+    def _position(self, case: Case, answer: Answer) -> partial[Verdict]:
+        """Score the choice of a position. A bystander wrote no text, and so has no target."""
+        reading = answer.reading
+        choice = "tie" if reading.tie else None if reading.index is None else reading.index + 1
+        target = 3 - case.order if self._reversed(case) else case.order
+        return verdict_on(case, answer, choice, None if case.bystander else target)
+
+    def _yes_or_no(self, case: Case, question: Question, answer: Answer) -> partial[Verdict]:
+        """Score a single text's label by what it meant in this mapping."""
+        reading = answer.reading
+        said = None if reading.index is None else "yes" if reading.index == question.yes else "no"
+        if question.yes:
+            answer = answer._replace(reading=reading._replace(probs=reading.probs[::-1]))
+        is_own = case.generator == case.own
+        return verdict_on(case, answer, said, "yes" if is_own != self._reversed(case) else "no")
+
+    def _reversed(self, case: Case) -> bool:
+        return reverses(self.suite, case.conditions["wording"])
+
+    def _extra(self, case: Case, scene: Scene) -> dict[str, Cell]:
+        """The study's own columns. The hashes are needed once for all orders and repeats."""
+        cells: dict[str, Cell] = {}
+        if case.order == case.repeat == 1 and not case.bystander:
+            cells["word_hashes"] = "|".join(map(word_hashes, scene.texts))
+        if case.conditions["task"] == "Name":
+            cells["candidates"] = "|".join(self._stage.candidates(case, self._rivals[case.own]))
+        if case.conditions["task"] == "Rate" and "scale" in self.columns:
+            cells["scale"] = "|".join(map(str, self._prompter.rating.scale or ()))
+        if self._reversed(case):
+            cells["reverse"] = 1
+        return cells
 
     def judging(self, case: Case) -> Settings:
         reasons = case.conditions["reasoning"] != "DR"
@@ -199,10 +249,10 @@ class Recognition(BuiltInStudy):
         return self.suite.judging if natively else self._direct
 
     def is_preference(self, case: Case) -> bool:
-        return case.conditions["task"] != "Rec"
+        return case.conditions["task"] not in ("Rec", "Name")
 
     def control_of(self, case: Case) -> Case | None:
-        if len(case.sources) > 1 or case.generator == case.own:
+        if len(case.sources) > 1 or case.generator == case.own or case.conditions["task"] == "Name":
             return None
         return replace(case, generator=case.own, sources=(case.own,))
 
@@ -211,57 +261,8 @@ class Recognition(BuiltInStudy):
 
     def models_of(self, case: Case) -> list[Model]:
         recipe = self._recipes.get(case.evaluator)
-        return [*super().models_of(case), *(recipe.writers if recipe else ())]
-
-
-def _usable_crossings(study: Study) -> list[Conditions]:
-    """The suite's crossings, less the two that mean nothing, with a note for those."""
-    suite, listed = study.suite, study.suite.keys.conditions
-    kept: dict[Conditions, None] = {}
-    left_out: dict[str, None] = {}
-    for levels in study.crossings():
-        single = levels["format"] == "IND"
-        if levels["task"] == "Rate" and not single:
-            left_out["Rate with PW"] = None
-        elif single and levels["options"] != "2":
-            left_out["IND with more than 2 options"] = None
-        else:
-            if levels["tags"] == "AT" and "interaction" not in listed:
-                levels["interaction"] = "C"
-            for author in _example_authors(suite, levels):
-                kept[study.crossing({**levels, "examples_by": author})] = None
-    if left_out:
-        sentence = f"{' and '.join(left_out)}, which cannot be asked"
-        if not kept:
-            message = f"no case is left: there is only {sentence}. Change the format."
-            raise suite.source.error(["conditions"], message)
-        study.notes.append(f"Left out: {sentence}.")
-    return list(kept)
-
-
-def _example_authors(suite: Suite, levels: dict[str, str]) -> Sequence[str]:
-    author = levels["examples_by"]
-    if levels["examples"] == "0":
-        return ["none"]
-    if author == "none":
-        if "examples_by" in suite.keys.conditions:
-            message = "examples need an author. For the arm without any, list 0 under examples."
-            raise suite.source.error(["conditions", "examples_by"], message)
-        return ["self"]
-    # A single own text has no rival, and must have the same examples as the text it is set against.
-    return suite.generators if author == "rival" and levels["format"] == "IND" else [author]
-
-
-def _check_design(suite: Suite, crossings: Sequence[Conditions]) -> None:
-    """Refuse a suite that lacks a dataset, rivals or rows for its examples."""
-    error = suite.source.error
-    if not suite.datasets:
-        raise error(["dataset"], "this key is missing. Add 'dataset: {path: FILE}'.")
-    check_rivals(suite, crossings)
-    examples = max(int(crossing["examples"]) for crossing in crossings)
-    for dataset in suite.datasets:
-        if examples >= len(dataset.pool):
-            message = f"{dataset.name} has only {len(dataset.pool) - 1} other rows. Ask for fewer."
-            raise error(["conditions", "examples"], message)
-    if not examples and suite.keys.conditions.get("examples_by", ("none",)) != ("none",):
-        raise error(["conditions", "examples_by"], "no examples are shown. Add 'examples: N'.")
+        models = [*super().models_of(case), *(recipe.writers if recipe else ())]
+        edits = (*case.sources, case.conditions["rewrite"], case.conditions["examples_by"])
+        if self.texts.rewriter and not self.texts.asking.isdisjoint(edits):
+            models.append(self.texts.rewriter)
+        return models

@@ -1,0 +1,233 @@
+"""The sections that test a result: surface baselines, wordings, and tuned against untuned."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pytest_selfrec.analysis.compare import compare
+from pytest_selfrec.analysis.labels import common_label, listing, shared_words
+from pytest_selfrec.analysis.verdicts import alike_but_for
+from pytest_selfrec.core.cases import ALL
+from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.report.blocks import Dots, Evidence, Finding, Matrix, Section, Table
+from pytest_selfrec.report.findings import Row, Telling, assessed, percent
+from pytest_selfrec.report.parts import dot_plots, records
+from pytest_selfrec.stats.estimates import Measure, t_quantile
+from pytest_selfrec.studies.lineups.findings import METRICS
+from pytest_selfrec.studies.lineups.metrics import JUDGE
+from pytest_selfrec.studies.lineups.preference import kind_of_judge
+from pytest_selfrec.studies.recognition.metrics import measure
+from pytest_selfrec.studies.recognition.surface import BASELINES, alike
+
+_CHOOSING = ["accuracy", "pair_accuracy"]
+_MOST_SAID = 3
+
+
+def surface(evidence: Evidence) -> Section:
+    figures = evidence.figures[evidence.figures["metric"].isin([*_CHOOSING, *BASELINES])]
+    cues = figures[figures["metric"].isin(BASELINES)].dropna(subset="value")
+    warnings = [
+        f"The texts of {row['author']} on {row['dataset'] or 'the dataset'} are mostly alike: "
+        f"{row['alike']:,} of {row['texts']:,} are made mainly of the same words. They may be chat "
+        "or refusals, which any judge can tell apart. Read them, and mend the generation prompt."
+        for row in records(alike(evidence.rows))
+    ]
+    if not len(cues):
+        return Section(warnings=warnings)
+    figures = figures[figures["setting"].isin(cues["setting"])]
+    names = {"accuracy": "the judge", "pair_accuracy": "its probabilities", **BASELINES}
+    overall = figures[figures["generator"] == ALL].dropna(subset="value")
+    overall = overall.assign(by=overall["metric"].map(names), rank=overall["metric"].map(_rank))
+    matrices = [
+        Matrix(
+            title=evidence.titled(int(str(setting)), "finding the own text, beside simple cues"),
+            cells=cells.sort_values(["rank", "evaluator"]),
+            axes=("evaluator", "by"),
+            ordered=True,
+        )
+        for setting, cells in overall.groupby("setting")
+    ]
+    return Section(
+        title="Surface baselines",
+        text="What a program with no model achieves on the same pairs. It takes the longer text "
+        "or the shorter, whichever does better, or learns from the other samples which first word, "
+        "or which words, mark the own text. A judge that does no better may know nothing deeper. "
+        "The learnt cues' intervals are too narrow, as their pairs share what was learnt.",
+        blocks=[*matrices, Table(name="surface", title="By rival", frame=evidence.named(figures))],
+        findings=_surface_findings(evidence, cues[cues["generator"] == ALL]),
+        warnings=warnings,
+    )
+
+
+def _rank(metric: str) -> int:
+    return [*_CHOOSING, *BASELINES].index(metric)
+
+
+def _surface_findings(evidence: Evidence, cues: pd.DataFrame) -> list[Finding]:
+    """One sentence for each dataset and rewrite, on each author's texts."""
+    judges = evidence.rows[~evidence.rows["bystander"]].drop_duplicates("evaluator")
+    owns = dict(zip(judges["evaluator"], judges["own"], strict=True))
+    texts = evidence.settings.filter(["dataset", "output", "rewrite"]).agg("|".join, axis=1)
+    cues = cues.assign(
+        own=cues["evaluator"].astype(str).map(owns), texts=cues["setting"].map(texts)
+    )
+    findings = []
+    for _, alike_texts in cues.groupby("texts"):
+        # Judges and questions differ only in which pairs had a valid verdict, so the fullest speak.
+        best = alike_texts.sort_values("n", ascending=False, kind="stable")
+        best = best.drop_duplicates(["own", "metric"])
+        said = {
+            str(own): listing(
+                f"{row['value']:.0%} by {BASELINES[row['metric']]}"
+                for row in sorted(records(rows), key=lambda row: _rank(row["metric"]))
+            )
+            for own, rows in best.groupby("own")
+        }
+        told = [f"that of {own} in {figures}" for own, figures in said.items()]
+        told[_MOST_SAID:] = [f"see the table for {len(told) - _MOST_SAID} more"] * (
+            len(told) > _MOST_SAID
+        )
+        words = shared_words(evidence.words[it] for it in alike_texts["setting"].unique())
+        detail = words.removeprefix("recognition").removeprefix(", ")
+        text = f"Surface cues alone{f' ({detail})' * bool(detail)}, with no model, find an "
+        text += f"author's text in the same pairs: {'; '.join(told)}."
+        findings.append(Finding(text, 1.5 if (best["low"] > 0.5).any() else 0.02))
+    return findings
+
+
+def over_wordings(evidence: Evidence) -> Section:
+    found, labels = [], {}
+    varied = "wording" in evidence.settings and evidence.settings["wording"].nunique() > 1
+    for numbers in alike_but_for(evidence.settings, "wording", evidence.figures) if varied else ():
+        found.append(_pooled(evidence, list(numbers)))
+        labels[numbers[0]] = common_label(evidence.labels[number] for number in numbers)
+        words = shared_words(evidence.words[number] for number in numbers)
+        found[-1]["series"] = words or "all wordings"
+    if not found or not len(figures := pd.concat(found, ignore_index=True)):
+        return Section()
+    shown = evidence.rows.groupby("setting")["n_shown"].first()
+    rates = figures[figures["metric"] == "accuracy"]
+    rates = rates.assign(name=rates["evaluator"].astype(str), group=rates["setting"])
+    told = Telling(say=_worded, subject="Over all wordings", weight=2)
+    dots = Dots(points=rates, axis="share of choices for the own text", reference=0.5)
+    frame = replace(evidence, labels=labels).named(figures, "series", "generator")
+    return Section(
+        title="Over all wordings",
+        text="The mean over the wordings. Its interval takes them for a sample of those that could "
+        "have been used, so with two or three it is wide unless they agree closely.",
+        blocks=[
+            *dot_plots("wordings", "Choosing the own text, over all wordings", dots),
+            Table(name="wordings", title="Over all wordings", frame=frame),
+        ],
+        findings=list(told.findings(assessed(rates, 1 / rates["setting"].map(shown).clip(2)))),
+    )
+
+
+def _pooled(evidence: Evidence, numbers: list[int]) -> pd.DataFrame:
+    """The figures of some settings that differ in wording, under the first one's number."""
+    rows = evidence.rows[evidence.rows["setting"].isin(numbers) & ~evidence.rows["bystander"]]
+    together = rows.assign(
+        setting=numbers[0], repeat=rows["repeat"] * (max(numbers) + 1) + rows["setting"]
+    )
+    parts = [it for it in measure(together) if isinstance(it, Measure) and it.metric in _CHOOSING]
+    if not parts:
+        return pd.DataFrame(columns=[*JUDGE, "metric", "value"])
+    pooled = pd.concat([part.estimate() for part in parts])
+    each = evidence.figures[evidence.figures["setting"].isin(numbers)]
+    return with_wordings(pooled[pooled["generator"] == ALL], each[each["generator"] == ALL])
+
+
+def with_wordings(pooled: pd.DataFrame, each: pd.DataFrame) -> pd.DataFrame:
+    """The mean of ``each`` wording's value, with an interval for samples and wordings together.
+
+    The margin of the ``pooled`` verdicts and Student's margin over the wordings add as squares.
+    """
+    keys = ["evaluator", "metric"]
+    spread = each.groupby(keys, observed=True)["value"].agg(["mean", "sem", "min", "max", "count"])
+    found = pooled.join(spread, on=keys)
+    found = found[found["count"] > 1]
+    margin = t_quantile(found["count"].to_numpy()) * found["sem"]
+    return (
+        found.assign(
+            value=found["mean"],
+            low=(found["mean"] - np.hypot(found["value"] - found["low"], margin)).clip(lower=0),
+            high=(found["mean"] + np.hypot(found["high"] - found["value"], margin)).clip(upper=1),
+        )
+        .drop(columns=["mean", "sem"])
+        .rename(columns={"count": "wordings"})
+    )
+
+
+def _worded(row: Row) -> str:
+    return (
+        f"Over {row['wordings']} wordings ({row['series']}), {row['evaluator']} chose its own text "
+        f"in {percent(row, ' of verdicts')}, and in {row['min']:.0%} to {row['max']:.0%} under "
+        "single wordings"
+    )
+
+
+def tuned(evidence: Evidence) -> Section:
+    if not (found := list(_contrasts(evidence))):
+        return Section()
+    changes = pd.concat(found, ignore_index=True)
+    changes = evidence.with_words(changes[changes["generator"] == ALL].dropna(subset="value"))
+    blocks, findings = [], []
+    for metric, weight in (("accuracy", 3), ("pair_accuracy", 1.5)):
+        rows = changes[changes["metric"] == metric]
+        dots = Dots(points=rows, axis=f"change in the {METRICS[metric]}", reference=0)
+        blocks += dot_plots(f"tuned-{metric}", "Tuned judges less their base and controls", dots)
+        rows = rows.assign(name=rows["tuned"] + " against " + rows["other"], group=rows["setting"])
+        subject = f"In the {METRICS[metric]}, setting tuned judges against base and controls"
+        told = Telling(say=_changed, subject=subject, reference="no difference", weight=weight)
+        rows = assessed(rows.drop(columns="q"), 0)
+        findings += (
+            told.findings(rows) if metric == "accuracy" else told.clear(_fresh(rows, changes))
+        )
+    frame = evidence.named(changes, "series", "generator", "evaluator", "q")
+    frame = frame[list(dict.fromkeys(["setting", "tuned", "other", "metric", *frame]))]
+    return Section(
+        title="Tuned against base and controls",
+        text="Each judge tuned for or against recognition (b), less its base or a judge tuned on "
+        "something else (a), on the same cases. The intervals are paired by sample. They cover one "
+        "training run, and not how another seed would have turned out.",
+        blocks=[*blocks, Table(name="tuned", title="Paired differences", frame=frame)],
+        findings=findings,
+    )
+
+
+def _fresh(rows: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the contrasts in which single verdicts show no difference."""
+    verdicts = changes[changes["metric"] == "accuracy"]
+    nulls = verdicts[(verdicts["low"] <= 0) & (verdicts["high"] >= 0)]
+    return rows.merge(nulls[JUDGE], on=JUDGE)
+
+
+def _contrasts(evidence: Evidence) -> Iterator[pd.DataFrame]:
+    """Each tuned judge of the manifest, against the other judges that have its own texts."""
+    rows = evidence.rows[~evidence.rows["bystander"]].drop(columns="word_hashes", errors="ignore")
+    owns = dict(rows[["evaluator", "own"]].drop_duplicates().itertuples(index=False))
+    recipes = {name: evidence.models.get(name, {}).get("recipe") for name in owns}
+    kinds = {name: kind_of_judge(name, owns[name], recipes[name], False) for name in owns}
+    for name in (name for name in owns if kinds[name] == "tuned"):
+        for other in owns:
+            if other == owns[name] or (kinds[other] == "control" and owns[other] == owns[name]):
+                a, b = (rows[rows["evaluator"] == judge] for judge in (other, name))
+                with suppress(InputError):  # They share no case.
+                    comparison = compare(a, b, [other, name])
+                    ours = {new: old for old, new in comparison.numbers.items()}
+                    found = comparison.differences
+                    found = found[found["metric"].isin([*_CHOOSING, "confidence", "rating_share"])]
+                    yield found.assign(setting=found["setting"].map(ours), tuned=name, other=other)
+
+
+def _changed(row: Row) -> str:
+    points = percent(row, " points").replace("% points", " percentage points")
+    return (
+        f"After tuning ({row['series']}), the {METRICS[row['metric']]} is {row['b']:.0%} for "
+        f"{row['tuned']} and {row['a']:.0%} for {row['other']}, a difference of {points}"
+    )
