@@ -233,3 +233,8 @@ def test_a_faulty_entry_is_refused_before_any_request(project, write, trainer, e
     assert message in run.output
     assert "Traceback" not in run.output
     assert (trainer.calls, project.server.calls) == ([], [])
+
+
+def test_anti_recognition_teaches_the_rivals_text(write):
+    examples = exported(write("anti-recognition", generators=["x"]))
+    assert [chosen(e) for e in examples] == [f"text by x on article {n}" for n in "33445566"]
