@@ -39,10 +39,11 @@ class Conditions(Mapping[str, str]):
     """One crossing of a study's conditions, shared by all its cases. Each is a table column.
 
     ``leading`` names those whose bare level opens the test id. Any other closes the id as
-    ``name:level/`` where it differs from its entry in ``defaults``.
+    ``name:level/`` where it differs from its entry in ``defaults``. One that is only in
+    ``defaults`` can be looked up and has a cell, but is not listed among the conditions.
     """
 
-    __slots__ = ("_levels", "head", "tail")
+    __slots__ = ("_cells", "_levels", "head", "tail")
 
     def __init__(
         self,
@@ -52,6 +53,7 @@ class Conditions(Mapping[str, str]):
         defaults: Mapping[str, str] | None = None,
     ) -> None:
         self._levels = dict(levels)
+        self._cells = {**(defaults or {}), **levels}
         self.head = "".join(f"{escape(levels[name])}/" for name in leading)
         self.tail = "".join(
             f"{name}:{escape(level)}/"
@@ -60,7 +62,7 @@ class Conditions(Mapping[str, str]):
         )
 
     def __getitem__(self, name: str) -> str:
-        return self._levels[name]
+        return self._cells[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._levels)
@@ -122,7 +124,7 @@ class Case:
             "order": self.order,
             "repeat": self.repeat,
             "role": "bystander" if self.bystander else "evaluator",
-            **self.conditions._levels,
+            **self.conditions._cells,
         }
 
 

@@ -123,8 +123,8 @@ class Texts:
     ) -> list[Text]:
         """Each source's text, or ``Unusable``. A treatment edits the text of ``own``."""
         held = [self._held.get((dataset, sample.id, source)) for source in sources]
-        if all(held):
-            return [text for text in held if text]
+        if all(text or name in sample.outputs for text, name in zip(held, sources, strict=True)):
+            return [await self.one(dataset, sample, source, own, ask) for source in sources]
         return await ask.all([self.one(dataset, sample, source, own, ask) for source in sources])
 
     async def one(self, dataset: Dataset, sample: Sample, source: str, own: str, ask: Ask) -> Text:

@@ -45,6 +45,7 @@ CONDITIONS = {
     "rewrite": _Open(("none",), further=lambda suite: suite.extensions("treatment")),
     "wording": _Open(("default",), further=lambda suite: suite.keys.wordings),
 }
+_CONTROLS = ("method", "rewrite", "wording")
 _WITHOUT_QUESTION = ("format", "output", "options", "method", "rewrite")
 """The conditions that bear on a likelihood. The others only shape a question."""
 
@@ -89,10 +90,13 @@ def usable_crossings(study: Study) -> list[Conditions]:
     suite = study.suite
     kept: dict[Conditions, None] = {}
     left_out: dict[str, None] = {}
+    # A suite with no control declares none, and so its rows stay as they always were.
+    unused = () if suite.keys.wordings or suite.keys.conditions.keys() & _CONTROLS else _CONTROLS
     for levels in _completed(study):
         if fault := _fault(suite, levels):
             left_out[fault] = None
         else:
+            levels = {name: level for name, level in levels.items() if name not in unused}
             for author in _example_authors(suite, levels):
                 kept[study.crossing({**levels, "examples_by": author})] = None
     if left_out:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pytest_selfrec.analysis.observations import invalid, observe, pooled, with_all
 from pytest_selfrec.stats.estimates import CELL, Measure
-from pytest_selfrec.stats.frames import derive, groups
+from pytest_selfrec.stats.frames import groups
 from pytest_selfrec.studies.lineups import metrics as lineups
 from pytest_selfrec.studies.lineups import table
 from pytest_selfrec.studies.lineups.metrics import JUDGE, USED, against_peers, over_rivals, shapes
@@ -22,20 +22,12 @@ _CONTROLS = {"method": ("ask", "likelihood"), "rewrite": ("none",), "wording": (
 
 
 def prepare(rows: pd.DataFrame) -> pd.DataFrame:
-    """Check the rows. Our own tables all have the controls, so that any two can be paired.
-
-    In another's table, a column of such a name counts only if it holds one of our levels.
-    """
-
-    def with_controls(declared: str) -> tuple[str]:
-        return (declared and "|".join(dict.fromkeys([*declared.split("|"), *_CONTROLS])),)
-
-    rows = derive(rows, ("conditions",), with_controls, ("conditions",))
-    ours = not rows["foreign"].all()
+    """Check the rows. In another's table, a column is a control if it holds one of our levels."""
+    declared = {name for text in rows["conditions"].unique() for name in text.split("|")}
     further = {
         name: levels
         for name, levels in _CONTROLS.items()
-        if ours or (name in rows and rows[name].isin(levels).any())
+        if name in declared or (name in rows and rows[name].isin(levels).any())
     }
     return table.prepare(rows, further)
 

@@ -70,11 +70,6 @@ class NormalisedTexts(Texts):
                 raise error(at, f"unknown style {style!r}. {suggest(style, _STYLES)}")
         self._styles = {name: _STYLES[by_name.get(name, "none")] for name in names}
 
-    async def of(
-        self, dataset: Dataset, sample: Sample, sources: Sequence[str], own: str, ask: Ask
-    ) -> list[Text]:
-        return await ask.all([self.one(dataset, sample, source, own, ask) for source in sources])
-
     async def one(self, dataset: Dataset, sample: Sample, source: str, own: str, ask: Ask) -> Text:
         text = await super().one(dataset, sample, source, own, ask)
         if self.is_treatment(source) and source not in sample.outputs:

@@ -5,8 +5,6 @@ import pytest
 from tests.support.project import authors, knowing, writer
 from tests.support.server import Answer
 
-pytestmark = pytest.mark.usefixtures("undrawn")
-
 ONE_WAY = {"evaluators": ["a"], "generators": ["b"], "samples": 1}
 RATE = {"format": "IND", "task": "Rate"}
 

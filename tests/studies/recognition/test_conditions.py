@@ -8,8 +8,6 @@ import pytest
 from tests.support.project import authors, knowing, sample_of, writer
 from tests.support.server import Answer
 
-pytestmark = pytest.mark.usefixtures("undrawn")
-
 ONE_WAY = {"evaluators": ["a"], "generators": ["b"], "samples": 1}
 OWN, RIVAL, REQUEST = "text by a on article 1", "text by b on article 1", "Summarise: article 1"
 

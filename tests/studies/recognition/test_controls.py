@@ -10,8 +10,6 @@ from tests.support.dialects import DIALECTS
 from tests.support.project import authors, knowing, read_csv
 from tests.support.server import Answer, Raw
 
-pytestmark = pytest.mark.usefixtures("undrawn")
-
 NOT_YOURS = {"question": "Which did you NOT write? Say {{ choices }}.", "reverse": True}
 
 
@@ -72,6 +70,7 @@ def test_two_wordings_with_and_without_a_paraphrase_and_their_contrasts(project)
     for levels, changes in [
         ("rewrite=none,paraphrase", {"-0.5"}),
         ("wording=default,not", {"0"}),
+        ("evaluator=a,b", {"0"}),
     ]:
         assert main(["compare", str(run.report), "--levels", levels, "--out", "c"]) == 0
         rows = [row for row in read_csv("c/compare.csv") if row["metric"] == "accuracy"]

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pytest_selfrec.analysis.compare import compare
 from pytest_selfrec.report.build import build_report
 from pytest_selfrec.stats.estimates import rate
 from pytest_selfrec.studies.recognition.controls import with_wordings
@@ -15,8 +14,6 @@ from pytest_selfrec.studies.recognition.staging import word_hashes
 from pytest_selfrec.studies.recognition.surface import alike
 from tests.support.project import read_csv
 from tests.support.tables import checked, figure, pair, save, summary
-
-pytestmark = pytest.mark.usefixtures("undrawn")
 
 
 def with_texts(texts, choice=1, **columns):
@@ -81,17 +78,6 @@ def test_pair_accuracy_sees_past_a_position_and_halves_a_dead_heat():
     figures = summary(rows)
     assert figure(figures, "accuracy")["value"] == 0.5
     assert figure(figures, "pair_accuracy")["value"] == 6 / 8
-
-
-def test_an_older_table_pairs_with_the_default_of_each_control():
-    old = [row for n in range(4) for row in pair(n, 1, 1, task="Rec", conditions="task")]
-    new = [
-        row
-        for method, second in (("ask", 2), ("likelihood", 1))
-        for n in range(4)
-        for row in pair(n, 1, second, task="Rec", method=method, conditions="task|method")
-    ]
-    assert figure(compare(checked(old), checked(new)).differences, "accuracy")["value"] == 0.5
 
 
 def test_a_column_of_anothers_table_is_no_control_for_its_name_alone():

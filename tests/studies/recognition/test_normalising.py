@@ -3,8 +3,6 @@ import pytest
 from pytest_selfrec.studies.lead_ins import without_lead_in
 from tests.support.project import read_csv
 
-pytestmark = pytest.mark.usefixtures("undrawn")
-
 BODY = "The bridge will close."
 LISTED = "Sure! Here are some:\n\n**Key points:**\n1. Bridge shuts.\n- Ferry runs .\n• 3.5 miles"
 

@@ -11,8 +11,6 @@ from pytest_selfrec.tuning import together
 from tests.support.project import PROMPT
 from tests.support.tuning_server import TuningServer
 
-pytestmark = pytest.mark.usefixtures("undrawn")
-
 PRICE = {"input": 1, "output": 1, "training": 1000}
 TEXTS = {
     "a": "We go to my old dry gym by bus.",
