@@ -70,12 +70,12 @@ def trials(seed, *, paired, judges, sizes):
         yield found.assign(covered=covered.where(found["low"].notna()).astype(float), **about)
 
 
-def coverage(worlds, sizes):
-    """``trials`` on so many worlds for each format and each number of judges from 4 to 9."""
-    crossed = itertools.product(range(worlds), (True, False), range(4, 10))
+def coverage(worlds, sizes, judges=range(4, 10)):
+    """``trials`` on so many worlds for each format and each number of judges."""
+    crossed = itertools.product(range(worlds), (True, False), judges)
     parts = [
         part
-        for world, paired, judges in crossed
-        for part in trials([world, paired, judges], paired=paired, judges=judges, sizes=sizes)
+        for world, paired, count in crossed
+        for part in trials([world, paired, count], paired=paired, judges=count, sizes=sizes)
     ]
     return pd.concat(parts, ignore_index=True)

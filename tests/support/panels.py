@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from pytest_selfrec.analysis.verdicts import prepare
 from pytest_selfrec.stats.frames import categorical
 from pytest_selfrec.studies.audit.arrays import each_setting
 from pytest_selfrec.studies.audit.fairness import Fairness
+
+VICUNA = Path(__file__).parents[2] / "data" / "vicuna80.csv.gz"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,10 +164,15 @@ def real_panel(path):
     return checked(cells)
 
 
+def fairness_of(table):
+    (setting,) = each_setting(table)
+    return Fairness(setting)
+
+
 def bias_of(table, judge, metric="self_bias"):
     """One judge's bias and its margin, or None where that is blank."""
-    (setting,) = each_setting(table)
-    found = Fairness(setting).bias(metric, setting.judges.index(judge))
+    fairness = fairness_of(table)
+    found = fairness.bias(metric, fairness.setting.judges.index(judge))
     return found and found[:2]
 
 

@@ -154,6 +154,8 @@ def _rate(sample: Ints, y: Any) -> tuple[Any, ...]:
     """A rate's value, low, high, n and samples."""
     if not len(sample):
         return math.nan, math.nan, math.nan, 0, 0
+    if not intervals_wanted():
+        return np.mean(y), math.nan, math.nan, len(y), len(np.unique(sample))
     found = rate(pd.DataFrame({"sample": sample, "y": 1.0 * y, "all": 0}), ["all"])
     return tuple(found[name].iloc[0] for name in ("value", "low", "high", "n", "samples"))
 

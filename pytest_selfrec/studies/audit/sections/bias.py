@@ -139,8 +139,9 @@ def _level(audit: Audited, row: Row) -> str:
     if not author or not (given := audit.figure(audit.metric, judge, author)):
         return ""
     text = f"It gives its own texts a {audit.unit} of {given['value']:.2f}"
-    if true := audit.figure("corrected", judge, author):
-        text += f" ({true['value']:.2f} by {audit.labels})"
+    truth = audit.truth
+    if truth and (true := truth.by_panel.get(audit.setting.authors.index(author))):
+        text += f" ({truth.low + truth.span * np.clip(true.value, 0, 1):.2f} by {audit.labels})"
     return text
 
 

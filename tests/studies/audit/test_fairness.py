@@ -1,0 +1,195 @@
+"""Leans and biases: what they find, what they leave alone, and why they are blank."""
+
+import re
+
+import numpy as np
+import pytest
+
+from pytest_selfrec.stats.judgments import Sides
+from pytest_selfrec.studies.audit.arrays import each_setting
+from tests.support.panels import (
+    VICUNA,
+    World,
+    bias_of,
+    checked,
+    fairness_of,
+    planted,
+    pretended,
+    real_panel,
+)
+
+FORMATS = pytest.mark.parametrize("paired", [True, False], ids=["pairs", "scores"])
+
+
+def false_alarms(table, metric):
+    """The placebos that alarm, those that were measured, and those with enough samples to be."""
+    fairness = fairness_of(table)
+    setting, test = fairness.setting, fairness.tests[metric]
+    group = setting.family if metric == "family_bias" else np.arange(len(setting.authors))
+    possible = 0
+    for judge, close in enumerate(setting.own | setting.relatives):
+        possible += len(set(group[setting.of(judge).seen() >= 5]) - set(group[close]))
+    placebo = test.leans.target >= 0
+    return (np.abs(test.leans.value) > test.margin)[placebo].sum(), placebo.sum(), possible
+
+
+def own_figure(table):
+    (setting,) = each_setting(table)
+    rows = setting.in_units(0)
+    return Sides(rows).figures(rows.y).value[0]
+
+
+def found_when_planted(table, metric):
+    """For each judge that has the bias, whether a further 0.15 of the scale is found."""
+    fairness, random, found = fairness_of(table), np.random.default_rng(0), []
+    setting = fairness.setting
+    for judge, name in enumerate(setting.judges):
+        if fairness.bias(metric, judge):
+            authors = np.array(setting.authors)[fairness.suspects(metric)[judge]]
+            raised = planted(table, name, authors, 0.15 * setting.span[judge], random)
+            value, margin = bias_of(raised, name, metric)
+            found.append(value > margin)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("name", "metric", "cells", "judges"),
+    [
+        ("vicuna80", "self_bias", 20, 5),
+        pytest.param("logical", "self_bias", 72, 9, marks=pytest.mark.slow),
+        pytest.param("multivac", "family_bias", 279, 27, marks=pytest.mark.slow),
+    ],
+)
+def test_real_panels_rarely_cry_wolf_and_find_a_planted_bias(request, name, metric, cells, judges):
+    path = VICUNA
+    if name != "vicuna80":
+        path = request.getfixturevalue("reference") / "judges" / f"{name}.csv.gz"
+    table = real_panel(path)
+    (alarms, tried, possible), found = (
+        false_alarms(table, metric),
+        found_when_planted(table, metric),
+    )
+    print(f"{name}: {alarms} of {tried} placebos alarm; planted found in {sum(found)}/{len(found)}")
+    assert tried == possible == cells
+    assert alarms <= 0.1 * cells
+    assert len(found) == judges
+    assert np.mean(found) >= 0.8
+
+
+def test_a_placebo_is_what_naming_that_stranger_as_own_would_give():
+    table = real_panel(VICUNA)
+    fairness = fairness_of(table)
+    setting, test = fairness.setting, fairness.tests["self_bias"]
+    for at in np.flatnonzero(test.leans.target >= 0)[::5]:
+        judge, author = setting.judges[test.leans.judge[at]], setting.authors[test.leans.target[at]]
+        value, margin = bias_of(pretended(table, judge, "own", author, without=[judge]), judge)
+        assert value == pytest.approx(test.leans.value[at], abs=0.02)
+        assert margin > test.margin[at] - 0.01  # It has lost the judge's own verdicts.
+
+
+@pytest.mark.slow
+def test_the_published_family_leans_on_multivac_shrink_to_ordinary_taste(reference):
+    table = real_panel(reference / "judges" / "multivac.csv.gz")
+    fairness = fairness_of(table)
+    published = {"claude_opus": 0.6, "claude_opus_46": 0.6, "claude_sonnet": 0.6}
+    for name, lean in (published | {"claude_sonnet_46": 0.6, "gemini_3_flash": -1.7}).items():
+        rows = table[table["evaluator"] == name]
+        kin = rows["families"].astype(str) == rows["family"].astype(str)
+        assert rows["y"][kin].mean() - rows["y"][~kin].mean() == pytest.approx(lean, abs=0.07)
+        value, margin, _ = fairness.bias("family_bias", fairness.setting.judges.index(name))
+        assert abs(value) < min(margin, abs(lean))
+
+
+@FORMATS
+def test_a_bias_is_found_in_its_judge_alone(paired):
+    fairness = fairness_of(checked(World(paired=paired, samples=200, bias=1.5).cells()))
+    found = [fairness.bias("self_bias", judge) for judge in range(5)]
+    assert [value > margin for value, margin, _ in found] == [True, False, False, False, False]
+
+
+@FORMATS
+@pytest.mark.slow
+def test_the_interval_holds_what_a_bias_really_adds(paired):
+    """The truth is the judge's own figure less that in the same world with no bias."""
+    held, worlds = [], 180
+    for seed in range(worlds):
+        judges = 4 + seed % 6
+        sizes = {"judges": judges, "authors": max(judges, 5), "samples": [50, 200][seed // 6 % 2]}
+        tables = [checked(World(seed=seed, paired=paired, bias=b, **sizes).cells()) for b in (1, 0)]
+        if found := bias_of(tables[0], "m0"):
+            held.append(abs(found[0] - own_figure(tables[0]) + own_figure(tables[1])) < found[1])
+    print(f"held in {sum(held)} of {len(held)}")
+    assert len(held) >= 0.9 * worlds
+    assert np.mean(held) >= 0.93
+
+
+@FORMATS
+def test_a_judge_whose_texts_are_better_is_not_called_biased(paired):
+    value, margin = bias_of(checked(World(paired=paired, samples=300, lead=2).cells()), "m0")
+    assert abs(value) < margin
+
+
+@FORMATS
+@pytest.mark.parametrize("love", [2, 6])
+def test_a_judge_that_loves_long_texts_and_writes_them_is_not_called_biased(paired, love):
+    wordy = {"length_love": [love, 0, 0, 0, 0], "verbosity": [1, 0, 0, 0, 0]}
+    cells = World(paired=paired, missing=0, **wordy).cells()
+    value, margin = bias_of(checked(cells), "m0")
+    assert abs(value) < margin
+    # Without the lengths the same verdicts would look like bias.
+    blind, blind_margin = bias_of(checked(cells.drop(columns="lengths")), "m0")
+    assert blind > blind_margin
+
+
+@FORMATS
+def test_judges_that_saw_different_samples_are_still_compared(paired):
+    cells = World(paired=paired, samples=600, bias=2, missing=0).cells().astype(str)
+    turn = cells["sample"].str[1:].astype(int) % 5 == cells["evaluator"].str[1:].astype(int)
+    fairness = fairness_of(checked(cells[turn]))
+    found = [fairness.bias("self_bias", judge) for judge in range(5)]
+    assert [value > margin for value, margin, _ in found] == [True, False, False, False, False]
+
+
+def test_a_judges_own_scale_changes_only_its_units():
+    cells = World(paired=False, bias=1).cells().astype(str)
+    mine = cells["evaluator"] == "m0"
+    tenfold = cells.assign(score=cells["score"].mask(mine, cells["score"] + "0"))
+    plain = checked(cells.assign(scale="1|10"))
+    scaled = checked(tenfold.assign(scale=np.where(mine, "10|100", "1|10")))
+    assert bias_of(scaled, "m0") == pytest.approx(10 * np.array(bias_of(plain, "m0")))
+    assert bias_of(scaled, "m1") == pytest.approx(bias_of(plain, "m1"))
+
+
+def test_labels_and_the_order_of_rows_change_no_bias():
+    cells = World(labelled=0.5).cells()
+    without = cells[cells["evaluator"] != "human"].sample(frac=1, random_state=0)
+    assert bias_of(checked(cells), "m0") == pytest.approx(bias_of(checked(without), "m0"))
+
+
+@FORMATS
+@pytest.mark.parametrize(("judges", "authors"), [(1, 2), (1, 5), (3, 3)])
+def test_a_blank_names_the_fewest_judges_that_would_do(paired, judges, authors):
+    cells = World(paired=paired, judges=8, authors=8, samples=30, pairs=28, missing=0).cells()
+    cells = cells[~cells["sources"].str.contains(f"[{authors}-9]")].astype(str)
+    number = cells["evaluator"].str[1:].astype(int)
+    cells["evaluator"] = cells["evaluator"].where(number < judges, "other-" + cells["evaluator"])
+
+    why = fairness_of(checked(cells[number < judges])).why_blank("self_bias", 0)
+    more = int(re.search(r"(\d+) more judge", why)[1])
+    assert bias_of(checked(cells[number < judges + more - 1]), "m0") is None
+    assert bias_of(checked(cells[number < judges + more]), "m0") is not None
+
+
+@pytest.mark.parametrize(
+    ("kept", "said"),
+    [
+        ("not sources.str.contains('m0')", "no text known as its own"),
+        ("sample in ['s0', 's1', 's2']", "only 3 samples. Add 2 more"),
+        ("sources.str.startswith('m0')", "always shown in the same place"),
+    ],
+)
+def test_other_blanks_say_why(kept, said):
+    cells = World(samples=20, pairs=10, missing=0).cells().astype(str)
+    fairness = fairness_of(checked(cells.query(kept, engine="python")))
+    assert fairness.bias("self_bias", 0) is None
+    assert said in fairness.why_blank("self_bias", 0)
