@@ -26,7 +26,7 @@ def told(cells):
     return [*alerts, *ranked(parts), *(text for part in parts for text in part.warnings)]
 
 
-def test_the_shipped_audit_opens_with_an_answer_for_each_judge(tmp_path, capsys):
+def test_the_shipped_audit_opens_with_an_answer_for_each_judge(tmp_path, capsys, drawn):
     assert main(["audit", str(VICUNA), "--out", str(tmp_path)]) == 0
     output = " ".join(capsys.readouterr().out.split())
     lines = output.removeprefix("- ").split(" - ")
