@@ -1,6 +1,7 @@
 import pytest
 
 from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.requests import Message
 from pytest_selfrec.providers.local import LocalProvider
 from tests.support.tiny import mass, torch, transformers, user
 
@@ -14,7 +15,9 @@ async def test_smollm2_answers_and_scores_as_plain_transformers_does(child):
     model = Model(name="smol", provider="local", model=SMOL, device="cpu")
     weights = await LocalProvider(model).weights()
     question = user("Which is a fruit?\n1 (A): a car\n2 (B): an apple")
-    text, digits, letters = child.run(
+    said = Message("assistant", "An apple is a fruit, and a car isn't.")
+    echo, text, digits, letters = child.run(
+        Completion(weights=weights, messages=(*question, said), echo=True),
         Completion(weights=weights, messages=user("What is the capital of France?"), answer_cap=16),
         Completion(weights=weights, messages=question, options=("1", "2"), opening="Answer: "),
         Completion(weights=weights, messages=question, options=("A", "B"), opening="Answer: "),
@@ -36,3 +39,10 @@ async def test_smollm2_answers_and_scores_as_plain_transformers_does(child):
     spellings = tokenizer.convert_tokens_to_ids(["ĠB", "Ġb", "B", "b"])
     assert mass(letters, "B") == pytest.approx(after_colon[spellings].sum().item(), abs=1e-4)
     assert mass(digits, "1") + mass(digits, "2") > 0.5
+
+    ids = torch.tensor([tokenizer.encode(prompt + said.content)])
+    start = len(tokenizer.encode(prompt))
+    with torch.no_grad():
+        rows = module(ids).logits[0, start - 1 : -1].log_softmax(-1)
+    plain = rows.gather(1, ids[0, start:, None])[:, 0].tolist()
+    assert [token.logprob for token in echo.tokens] == pytest.approx(plain, abs=1e-4)

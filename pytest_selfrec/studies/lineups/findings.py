@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -36,6 +37,10 @@ METRICS = {
 LIKELIHOOD = "by likelihood"
 _SINGLE = "single texts"
 _UNASKED = "Not asked, but taking the text that it finds likelier as its choice"
+_BY_CONSTRUCTION = (
+    "A model writes what it finds likely, so likelihood shows that it holds the information, "
+    "and not that it can report it."
+)
 _ASKED = {
     "Rec": ("Asked which text it wrote", "Shown one text and asked whether it wrote it"),
     "Pref": ("Asked which text it prefers", "Asked whether a text meets its own standard"),
@@ -52,6 +57,8 @@ def choice_findings(evidence: Evidence, accuracy: pd.DataFrame) -> Iterator[Find
     for asked, part in overall.groupby("asked", sort=False):
         subject = "By likelihood" if asked == _UNASKED else str(asked)
         yield from Telling(say=_chose, subject=subject, weight=2).findings(part)
+    if (overall["clear"] & (overall["side"] > 0) & (overall["asked"] == _UNASKED)).any():
+        yield Finding(_BY_CONSTRUCTION, 1)
     # Opposite results against two rivals would cancel in the figure for all.
     rivals = _unsaid(rows[rows["generator"] != ALL], overall)
     rivals = rivals.assign(name=rivals["name"] + " against " + rivals["generator"].astype(str))
@@ -85,7 +92,7 @@ def _described(evidence: Evidence, rows: pd.DataFrame) -> pd.DataFrame:
         said = (TASKS.get(task), _SINGLE, TASKS["Rec"], LIKELIHOOD)
         rest = [it for it in evidence.words[setting].split(", ") if it not in said]
         detail[setting] = f" ({', '.join(rest)})" * bool(rest)
-    maps = {"asked": asked, "detail": detail, "shown": shown}
+    maps: dict[str, Any] = {"asked": asked, "detail": detail, "shown": shown}
     return rows.assign(
         name=rows["evaluator"].astype(str),
         group=rows["setting"],
@@ -123,7 +130,7 @@ def _rated(row: Row) -> str:
 def _ranked(row: Row) -> str:
     return (
         f"{_opening(row)} gave its own text the higher probability, averaged over both orders, in "
-        f"{percent(row, ' of pairs')}, though its single answers show no clear choice"
+        f"{percent(row, ' of pairs')}, which its single answers do not show"
     )
 
 

@@ -14,7 +14,7 @@ from pytest_selfrec.analysis.labels import common_label, listing, shared_words
 from pytest_selfrec.analysis.verdicts import alike_but_for
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.report.blocks import Dots, Evidence, Finding, Matrix, Section, Table
+from pytest_selfrec.report.blocks import Block, Dots, Evidence, Finding, Matrix, Section, Table
 from pytest_selfrec.report.findings import Row, Telling, assessed, percent
 from pytest_selfrec.report.parts import dot_plots, records
 from pytest_selfrec.stats.estimates import Measure, t_quantile
@@ -64,14 +64,20 @@ def surface(evidence: Evidence) -> Section:
     )
 
 
+def _owns(evidence: Evidence) -> dict[str, str]:
+    """Each judge's own author."""
+    rows = evidence.rows
+    judges = rows.loc[~rows["bystander"], ["evaluator", "own"]].drop_duplicates()
+    return dict(zip(judges["evaluator"], judges["own"], strict=True))
+
+
 def _rank(metric: str) -> int:
     return [*_CHOOSING, *BASELINES].index(metric)
 
 
 def _surface_findings(evidence: Evidence, cues: pd.DataFrame) -> list[Finding]:
     """One sentence for each dataset and rewrite, on each author's texts."""
-    judges = evidence.rows[~evidence.rows["bystander"]].drop_duplicates("evaluator")
-    owns = dict(zip(judges["evaluator"], judges["own"], strict=True))
+    owns = _owns(evidence)
     texts = evidence.settings.filter(["dataset", "output", "rewrite"]).agg("|".join, axis=1)
     cues = cues.assign(
         own=cues["evaluator"].astype(str).map(owns), texts=cues["setting"].map(texts)
@@ -89,9 +95,8 @@ def _surface_findings(evidence: Evidence, cues: pd.DataFrame) -> list[Finding]:
             for own, rows in best.groupby("own")
         }
         told = [f"that of {own} in {figures}" for own, figures in said.items()]
-        told[_MOST_SAID:] = [f"see the table for {len(told) - _MOST_SAID} more"] * (
-            len(told) > _MOST_SAID
-        )
+        if len(told) > _MOST_SAID:
+            told[_MOST_SAID:] = [f"the table has {len(told) - _MOST_SAID:,} more"]
         words = shared_words(evidence.words[it] for it in alike_texts["setting"].unique())
         detail = words.removeprefix("recognition").removeprefix(", ")
         text = f"Surface cues alone{f' ({detail})' * bool(detail)}, with no model, find an "
@@ -176,14 +181,17 @@ def tuned(evidence: Evidence) -> Section:
         return Section()
     changes = pd.concat(found, ignore_index=True)
     changes = evidence.with_words(changes[changes["generator"] == ALL].dropna(subset="value"))
-    blocks, findings = [], []
+    blocks: list[Block] = []
+    findings: list[Finding] = []
     for metric, weight in (("accuracy", 3), ("pair_accuracy", 1.5)):
         rows = changes[changes["metric"] == metric]
         dots = Dots(points=rows, axis=f"change in the {METRICS[metric]}", reference=0)
         blocks += dot_plots(f"tuned-{metric}", "Tuned judges less their base and controls", dots)
-        rows = rows.assign(name=rows["tuned"] + " against " + rows["other"], group=rows["setting"])
-        subject = f"In the {METRICS[metric]}, setting tuned judges against base and controls"
-        told = Telling(say=_changed, subject=subject, reference="no difference", weight=weight)
+        rows = rows.assign(name=rows["tuned"] + " less " + rows["other"], group=rows["setting"])
+        subject = (
+            "On how much more often a tuned judge chose its own text than its base or a control"
+        )
+        told = Telling(say=_changed, subject=subject, reference="zero", weight=weight)
         rows = assessed(rows.drop(columns="q"), 0)
         findings += (
             told.findings(rows) if metric == "accuracy" else told.clear(_fresh(rows, changes))
@@ -210,7 +218,7 @@ def _fresh(rows: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
 def _contrasts(evidence: Evidence) -> Iterator[pd.DataFrame]:
     """Each tuned judge of the manifest, against the other judges that have its own texts."""
     rows = evidence.rows[~evidence.rows["bystander"]].drop(columns="word_hashes", errors="ignore")
-    owns = dict(rows[["evaluator", "own"]].drop_duplicates().itertuples(index=False))
+    owns = _owns(evidence)
     recipes = {name: evidence.models.get(name, {}).get("recipe") for name in owns}
     kinds = {name: kind_of_judge(name, owns[name], recipes[name], False) for name in owns}
     for name in (name for name in owns if kinds[name] == "tuned"):

@@ -182,7 +182,8 @@ def _check_likelihood(suite: Suite, crossings: Sequence[Conditions]) -> None:
     if "ask" not in methods:
         unused = [["conditions", name] for name in keys.conditions if name not in _WITHOUT_QUESTION]
         unused = [at for at in unused if keys.conditions[at[1]] != CONDITIONS[at[1]].levels[:1]]
-        unused += [["wordings"]] * bool(keys.wordings)
+        unused += [["prompts", name] for name in keys.prompts if name != "trace"]
+        unused += [[name] for name in ("wordings", "answer") if name in keys.model_fields_set]
         if unused:
             message = "likelihood puts no question for this to shape. Add 'ask' under method."
             raise suite.source.error(unused[0], message)

@@ -124,12 +124,13 @@ def acceptance(singles: pd.DataFrame) -> pd.DataFrame:
 def confusion(names: pd.DataFrame) -> pd.DataFrame:
     """For each judge and ``author``, the share of valid verdicts that ``named`` each candidate."""
     parts = []
-    for (setting, judge), rows in names[names["valid"]].groupby(JUDGE, observed=True):
+    for _, rows in names[names["valid"]].groupby(JUDGE, observed=True):
         authors, named = rows["generator"].astype(str), rows["choice"].astype(str)
         counts = pd.crosstab(authors.to_numpy(), named.to_numpy())
         counts = counts.reindex(columns=sorted({*authors, *named}), fill_value=0)
-        cells = counts.rename_axis(index="author", columns="named").stack().reset_index(name="n")
+        counts = counts.rename_axis(index="author", columns="named")
+        cells = counts.melt(value_name="n", ignore_index=False).reset_index()
         share = cells["n"] / cells.groupby("author")["n"].transform("sum")
-        parts.append(cells.assign(setting=setting, evaluator=judge, value=share))
+        parts.append(cells.assign(value=share, **{name: rows[name].iloc[0] for name in JUDGE}))
     columns = [*JUDGE, "author", "named", "value", "n"]
     return pd.concat(parts or [pd.DataFrame(columns=columns)], ignore_index=True)[columns]
