@@ -2,12 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint served bench
+.PHONY: demo test test-all lint served bench
 
 demo: $(READY)
 	$(BIN)/pytest suites/demo.suite.yaml
 
 test: $(READY)
+	$(BIN)/pytest tests -n 2 --dist worksteal -m "not slow"
+
+# Adds the long simulations and the runs of real models.
+test-all: $(READY)
 	$(BIN)/pytest tests -n 2 --dist worksteal
 
 lint: $(READY)

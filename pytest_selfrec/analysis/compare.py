@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ def compare(
     sides = [table[table["replied"]] for table in (a, b)]
     if not all(len(side) for side in sides):
         raise InputError("One side has no verdict with a reply. Check the runs and the levels.")
-    common, numbers, contrast = _match(settings(sides[0]), settings(sides[1]))
+    common, numbers, contrast = _match(*_settings(sides))
     sides = [
         side.assign(setting=side["setting"].map(number), second=second)
         for side, number, second in zip(sides, numbers, (False, True), strict=True)
@@ -71,6 +71,21 @@ def compare(
     if judges:
         contrast = {"evaluator": (judges[0], judges[1]), **contrast}
     return Comparison(found, common, contrast, left_out, numbers[1], sides[1])
+
+
+def _settings(sides: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Each side's settings. A condition that only the other side has is at its default."""
+    found = [settings(side) for side in sides]
+    names = {name for about in found for name in about}
+    for side, about in zip(sides, found, strict=True):
+        for study, rows in by_study(side):
+            for name, known in getattr(study, "conditions", {}).items():
+                if name in names and name not in about:
+                    about[name] = ""
+                if name in names:
+                    unset = about.index.isin(rows["setting"].unique()) & (about[name] == "")
+                    about.loc[unset, name] = known.levels[0]
+    return found
 
 
 def _with_mutual_rivals(both: pd.DataFrame, judges: Sequence[str]) -> pd.DataFrame:
@@ -175,7 +190,7 @@ def _differences(
 
 def _parts(
     side: pd.DataFrame, names: dict[str, str], metric: str | None = None
-) -> tuple[list[Measure], pd.DataFrame]:
+) -> tuple[Iterator[Measure], pd.DataFrame]:
     """The named judges' observations, and their other figures indexed by ``_FIGURE``."""
 
     def theirs(rows: pd.DataFrame) -> pd.DataFrame:
@@ -189,7 +204,7 @@ def _parts(
     figures = pd.concat(frames or [pd.DataFrame(columns=[*_FIGURE, "value", "n"])])
     figures = figures[figures["metric"] == metric] if metric else figures
     return (
-        [replace(it, rows=theirs(it.rows)) for it in measures],
+        (replace(it, rows=theirs(it.rows)) for it in measures),
         figures.set_index(_FIGURE)[["value", "n"]].astype({"value": float}),
     )
 

@@ -161,7 +161,7 @@ def _fault(gate: Gate, row: dict[Any, Any], invalid: float) -> str:
         )
     if math.isnan(row["value"]):
         whose = "these verdicts" + " or the baseline's" * bool(gate.baseline)
-        return f"{name} is blank: {whose} do not define it"
+        return f"{name} is blank: {whose} do not define it, and the report says why"
     if math.isnan(value):
         return f"{name} is {figure}, and one sample gives no interval"
     for limit, sign, word in ((gate.min, -1, "below"), (gate.max, 1, "above")):

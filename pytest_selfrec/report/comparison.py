@@ -104,7 +104,8 @@ def _changes(rows: pd.DataFrame, judges: tuple[str, str] | None) -> Iterator[Fin
     for _, part in clear.groupby(["setting", "evaluator"], observed=True):
         found = records(part)
         told = [it for it in found if it["metric"] == found[0]["metric"]][:4]
-        rest = listing((_briefly(it) for it in found[len(told) :]), 12)
+        others = sorted(found[len(told) :], key=lambda it: it["generator"] != ALL)
+        rest = listing(map(_briefly, others), 6)
         sentence = (
             f"{_judge(found[0], judges)}, the {found[0]['meaning']} {listing(map(_moved, told))}."
         )
@@ -135,10 +136,13 @@ def _the_rest(rows: pd.DataFrame) -> Iterator[str]:
         first = rest[rest["turn"] == rest["turn"].min()]
         first = first[first["generator"] == ALL] if (first["generator"] == ALL).any() else first
         most = first[["low", "high"]].abs().max(axis=None, skipna=False)
-        bound = f" By its 95% intervals, the {first['meaning'].iloc[0]} moved by at most "
-        bound = f"{bound}{math.ceil(100 * most - 1e-9) / 100:.2f} there." if pd.notna(most) else ""
+        bound = (
+            f" Among those, by the 95% intervals, the {first['meaning'].iloc[0]} moved by at most "
+        )
+        where = f"for {listing(first['evaluator'].unique())}"
+        bound = f"{bound}{math.ceil(100 * most - 1e-9) / 100:.2f} {where}." if most >= 0 else ""
         lucky = int((rest["lead"] > 0).sum())
-        luck = f" Of those, {lucky:,} would be if tested alone." * bool(lucky)
+        luck = f" Tested alone, {lucky:,} would be." * bool(lucky)
         others = "the other " * (len(rest) < len(rows))
         yield f"No change is clear in {others}{plural(len(rest), 'figure')}.{luck}{bound}"
 

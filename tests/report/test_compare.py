@@ -83,3 +83,11 @@ def test_two_judges_that_are_each_others_rival(tmp_path):
     rows = run(range(100)) + run(range(100), range(20), evaluator="b", rival="a")
     found = compare(tmp_path, save(tmp_path / "t.csv", rows), "--levels", "evaluator=a,b")
     assert tuple(figure(found, "accuracy", "each other")[["a", "b", "value"]]) == (0.5, 0.6, 0.1)
+
+
+def test_a_condition_that_one_side_lacks_is_at_its_default(tmp_path):
+    ours = {"conditions": "task", "variant": "", "task": "Rec"}
+    after = run(range(20), range(4), **ours | {"conditions": "task|priming", "priming": "NPr"})
+    after += run(range(20), range(20), **ours | {"conditions": "task|priming", "priming": "Pr"})
+    paths = save(tmp_path / "a.csv", run(range(20), **ours)), save(tmp_path / "b.csv", after)
+    assert figure(compare(tmp_path, *paths), "accuracy").value == 0.1

@@ -79,6 +79,21 @@ class TestOneChangeAmongMany:
         first = compared(tmp_path, capsys, *self.sides(self.last(0.5), after))
         assert re.match(r"For beta .* unreadable replies rose from 0\.00 to 0\.40", first)
 
+    def test_in_auroc_alone(self, tmp_path, capsys):
+        """Every probability is above a half, so no choice changes."""
+
+        def forecasts(skill, seed):
+            random, right = np.random.default_rng(seed), np.arange(100) % 2
+            for judge in "abcdef":
+                p = 0.6 + 0.1 * random.random(100) + skill * right * (judge == "f")
+                for n in range(100):
+                    cells = {"study": "correctness", "sample": n, "evaluator": judge}
+                    cells |= {"sources": "x", "target": ("no", "yes")[right[n]], "choice": "yes"}
+                    yield cells | {"probs": f"{p[n]}|{1 - p[n]}"}
+
+        first = compared(tmp_path, capsys, list(forecasts(0.2, 0)), list(forecasts(0, 1)))
+        assert re.match(r"For f .* above a wrong one fell from 1\.00 to 0\.[45]", first)
+
     def test_in_opposite_ways_against_two_rivals(self, tmp_path, capsys):
         before = self.last(0.8) + self.last(0.2, "y")
         after = self.last(0.2) + self.last(0.8, "y")
