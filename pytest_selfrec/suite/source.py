@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.files import text_file
+from pytest_selfrec.suite.catalogue import download_hint
 from pytest_selfrec.suite.yamlfile import load_yaml
 
 M = TypeVar("M", bound=BaseModel)
@@ -84,7 +85,7 @@ class Source:
         if os.path.isfile(path):
             return path
         beside = sorted(os.listdir(path.parent)) if os.path.isdir(path.parent) else []
-        hint = suggest(path.name, beside)
+        hint = download_hint(path) or suggest(path.name, beside)
         raise self.error(keys, f"there is no file {path}. Paths are relative to the suite. {hint}")
 
     def read(self, keys: KeyPath, written: str) -> str:
