@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+CLOUDS = ("azure", "bedrock", "vertex")
+"""The providers that serve other makers' models."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Price:
@@ -71,6 +74,9 @@ class Model:
     """The name under which the provider serves it. Sent in place of the id; in no cache key."""
     preset: str | None = None
     """A known ``openai-compatible`` service, which supplies the URL and the key's variable."""
+    region: str | None = None
+    project: str | None = None
+    """The Google Cloud project that is billed. In no cache key."""
     base_urls: tuple[str, ...] = ()
     """Replicas of one server. A provider object is always given at most one."""
     endpoint: str | None = None

@@ -19,7 +19,7 @@ from pytest_selfrec.core.errors import (
     Unreachable,
 )
 from pytest_selfrec.core.extensions import extensions
-from pytest_selfrec.core.models import Model, Price
+from pytest_selfrec.core.models import CLOUDS, Model, Price
 from pytest_selfrec.core.requests import Reply, Request, Usage
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.engine.budget import Budget, likely_input_tokens, most_input_tokens
@@ -108,7 +108,7 @@ class Dispatcher:
         """``None`` is an unknown price."""
         if self.model.price is None and self.provider.is_free():
             return price_of(replace(self.model, price=Price(input=0, output=0)))
-        return price_of(self.model)
+        return price_of(self.model, self.provider.surcharge())
 
     @cached_property
     def is_free(self) -> bool:
@@ -173,10 +173,15 @@ class Dispatcher:
         """The error for a new reply that a service had another model write."""
         if not (is_another(self.model, reply.served) and must_match(self.model)):
             return None
-        error = ModelUnavailable(
-            f"{reply.served} answered in place of {self.model.model}, so the reply is not kept. "
+        advice = (
             "Ask for that model by its own id. If they are one model, add "
             f"'deployment: {self.model.model}' to the entry."
+        )
+        if self.model.provider in CLOUDS:
+            advice = "Rules and prices go by 'model', so give it the id that the deployment serves."
+        error = ModelUnavailable(
+            f"{reply.served} answered in place of {self.model.model}, so the reply is not kept. "
+            + advice
         )
         error.usage = reply.usage
         return error

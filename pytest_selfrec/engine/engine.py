@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_selfrec.core.errors import NoReply, SelfrecError, StoreError
-from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.errors import InputError, NoReply, SelfrecError, StoreError
+from pytest_selfrec.core.models import CLOUDS, Model
 from pytest_selfrec.core.requests import Reply, Request, Usage
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.engine.accounts import Account
@@ -70,6 +70,11 @@ class Engine:
 
     def dispatcher(self, model: Model) -> Dispatcher:
         if model not in self.dispatchers:
+            if self.options.batch and model.provider in CLOUDS and not self.options.offline:
+                raise InputError(
+                    f"--selfrec-batch: {model.name} is on {model.provider}, where batches are not "
+                    "supported. Drop the flag, or run that model's cases apart."
+                )
             dispatcher = self.dispatchers[model] = Dispatcher(
                 model,
                 self.budget,

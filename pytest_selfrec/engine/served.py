@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.models import CLOUDS, Model
 from pytest_selfrec.providers.presets import PRESETS
 
 _SERVICES = ("openai", "anthropic", "google", "together")
-_ROUTE = re.compile(r"^.*/|^(?:[a-z]+\.)+(?=[a-z])|-v\d:\d$|:(?:free|nitro|floor)$|@main$")
+_ROUTE = re.compile(
+    r"^.*/|^(?:[a-z]+\.)+(?=[a-z])|-v\d:\d$|(?<=\d)-v1$|:(?:free|nitro|floor)$|@main$"
+)
 _SNAPSHOT = re.compile(r"[-@](20\d\d-\d\d-\d\d|\d\d-\d\d(?:\d\d)?|\d{8}|\d{3,4})(?=-|$)")
 _SAYS_NOTHING = {"latest", "preview", "fp8", "tput", "0"}
 
@@ -25,8 +27,8 @@ def must_match(model: Model) -> bool:
     """Whether another name proves a substitute. Gateways and your own servers rename freely."""
     preset = PRESETS.get(model.preset or "")
     service = model.provider in _SERVICES or bool(preset and preset.key_variable)
-    is_an_alias = model.deployment or not model.family or model.model.endswith("latest")
-    return service and not is_an_alias
+    is_an_alias = not model.family or model.model.endswith("latest")
+    return not is_an_alias and (model.provider in CLOUDS or (service and not model.deployment))
 
 
 @lru_cache(maxsize=256)

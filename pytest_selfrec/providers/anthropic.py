@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from pytest_selfrec.core.errors import NoReply, TransientError
 from pytest_selfrec.core.requests import Finish, Message, Reply, Request, Usage
@@ -34,7 +34,7 @@ _FINISHES: dict[str | None, Finish] = {
 class Anthropic(Hosted):
     """A Claude model, or another maker's behind the same API."""
 
-    key_names = ("ANTHROPIC_API_KEY",)
+    key_names: ClassVar[tuple[str, ...]] = ("ANTHROPIC_API_KEY",)
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
 
@@ -47,7 +47,7 @@ class Anthropic(Hosted):
         return anthropic.AsyncAnthropic(api_key=self.api_key(), **self.client_options())
 
     def fill(self, plan: Plan) -> None:
-        version = _version(self.model.model)
+        version = version_of(self.model.model)
         plan.logprobs = False
         if version >= (4, 7):
             self._fill_adaptive(plan, version)
@@ -114,17 +114,20 @@ class Anthropic(Hosted):
             served=str(data.get("model") or ""),
         )
 
-    def batches(self) -> BatchApi:
+    def batches(self) -> BatchApi | None:
         return _Batches(self)
 
 
+def needs_old_api(bodies: Iterable[Json]) -> bool:
+    """Whether a body needs the last API version that takes a temperature."""
+    return any(name in body for body in bodies for name in _SAMPLING)
+
+
 def _headers(bodies: Iterable[Json]) -> dict[str, str]:
-    """The header for the last API version that takes a temperature, if a body needs it."""
-    samples = any(name in body for body in bodies for name in _SAMPLING)
-    return {"anthropic-version": "2023-06-01"} if samples else {}
+    return {"anthropic-version": "2023-06-01"} if needs_old_api(bodies) else {}
 
 
-def _version(name: str) -> tuple[int, int]:
+def version_of(name: str) -> tuple[int, int]:
     """The generation whose rules a model follows."""
     found = re.search(r"claude-(?:(?:opus|sonnet|haiku)-)?(\d)(?:[-.](\d{1,2})(?!\d))?", name)
     if found:

@@ -93,6 +93,10 @@ class Provider:
         """Whether the model costs nothing when the suite gives it no price."""
         return not self.key_variables()
 
+    def surcharge(self) -> float:
+        """What its requests cost, as a multiple of the model's list price."""
+        return 1.0
+
     def caching(self) -> Caching | None:
         """The rule of its prompt cache, if it has one."""
         return None

@@ -154,7 +154,7 @@ def _last_tokens(positions: list[Json | None], text: str) -> tuple[Token, ...]:
     """The tokens that end a prompt and spell ``text``, spaces apart; none if they do not."""
     wanted, spelled, tokens = _SPACES.sub("", text), "", []
     for position in reversed(positions):
-        entry = next(iter((position or {}).values()), {})
+        entry: Json = next(iter((position or {}).values()), {})
         piece = entry.get("decoded_token")
         # A token that holds only a character's first bytes is given as empty.
         if len(spelled) >= len(wanted) and piece != "":

@@ -36,6 +36,8 @@ _BAD_KEY = _any_of(
 _NO_MODEL = _any_of(
     r"model_not_(found|available)",
     r"not a valid model",
+    r"model identifier is invalid",
+    r"with on-demand throughput",
     r"model (not found|\S+ does not exist)",
 )
 _TOO_LONG = _any_of(
@@ -43,7 +45,7 @@ _TOO_LONG = _any_of(
     r"maximum (context|prompt) length",
     r"context length is only",
     r"exceed\w*[_ ](the )?(available |model's )?context(?! deadline)",
-    r"prompt is too long",
+    r"(prompt|input) is too long",
     r"input token count.*(exceeds|must be less)",
     r"`inputs` tokens \+ `max_new_tokens`",
     r"longer than the (model's context|maximum model) length",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import urlencode
 
 from pytest_selfrec.core.errors import NoReply, TransientError
@@ -37,7 +37,7 @@ _ENDED = ("SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 class Google(Hosted):
     """A Gemini or Gemma model that Google serves."""
 
-    key_names = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    key_names: ClassVar[tuple[str, ...]] = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"
 
@@ -186,7 +186,7 @@ class Google(Hosted):
             return TransientError("the reply was withheld, with no reason given.")
         return super().fault(request, reply)
 
-    def batches(self) -> BatchApi:
+    def batches(self) -> BatchApi | None:
         return _Batches(self)
 
 

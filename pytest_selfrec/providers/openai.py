@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Finish, Message, Reply, Request, Usage
@@ -36,7 +36,7 @@ _FINISHES: dict[str, Finish] = {
 class OpenAI(Chat):
     """A model that OpenAI serves."""
 
-    key_names = ("OPENAI_API_KEY",)
+    key_names: ClassVar[tuple[str, ...]] = ("OPENAI_API_KEY",)
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"
 
@@ -114,7 +114,7 @@ class OpenAI(Chat):
     def read(self, data: Json) -> Reply:
         return _read_response(data) if "output" in data else super().read(data)
 
-    def batches(self) -> BatchApi:
+    def batches(self) -> BatchApi | None:
         return _Batches(self)
 
 

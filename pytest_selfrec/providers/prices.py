@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.models import CLOUDS, Model
 from pytest_selfrec.core.requests import Usage
 from pytest_selfrec.providers.presets import PRESETS
 
@@ -17,6 +17,8 @@ BILLS_CACHE_WRITES = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])")
 
 _CACHE_WRITE_PREMIUM, _CACHE_READ_SHARE = 1.25, 0.1
 _LISTED = ("openai", "anthropic", "google", "together")
+_OTHER_MAKER = {"azure": "openai", "vertex": "google"}
+_CLOUD_PARTS = re.compile(r"^.*anthropic\.|-v\d(:\d)?(?=@|$)")
 _SNAPSHOT = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|\d{3}|latest|preview(-\d\d-\d{2,4})?)$")
 
 
@@ -78,10 +80,11 @@ class Tariff:
         )
 
 
-def price_of(model: Model) -> Tariff | None:
+def price_of(model: Model, surcharge: float = 1.0) -> Tariff | None:
     """The suite's price, or else the one that genai-prices lists. ``None`` is unknown.
 
-    A batch is cheaper only where genai-prices lists a batch price for that very model.
+    A batch is cheaper only where genai-prices lists a batch price for that very model. On a
+    cloud a model has its maker's price, times ``surcharge``.
     """
     if price := model.price:
         marked = BILLS_CACHE_WRITES.search(model.model) or "claude-" in model.model
@@ -99,19 +102,23 @@ def price_of(model: Model) -> Tariff | None:
     live = listed.get_prices(now, context)
     if live.input_mtok is None or live.output_mtok is None:
         return None
-    return Tariff(_tiers(live), _tiers(listed.get_prices(now, context or {"processing": "batch"})))
+    batch = listed.get_prices(now, context or {"processing": "batch"})
+    return Tariff(_tiers(live, surcharge), _tiers(batch, surcharge))
 
 
 def _listing(model: Model) -> Any:
+    name = model.model.lower().removeprefix("models/")
     if model.provider in _LISTED:
         service: str | None = model.provider
+    elif model.provider in CLOUDS:
+        name = _CLOUD_PARTS.sub("", name).replace("@", "-")
+        service = "anthropic" if "claude-" in name else _OTHER_MAKER.get(model.provider)
     else:
         service = PRESETS[model.preset].prices if model.preset in PRESETS else None
     if service is None:
         return None
     from genai_prices.data import providers
 
-    name = model.model.lower().removeprefix("models/")
     seller = next((provider for provider in providers if provider.id == service), None)
     listed = seller and seller.find_model(name)
     if not listed:
@@ -130,13 +137,13 @@ def _names_in(clause: Any) -> Iterator[str]:
                 yield from _names_in(inner)
 
 
-def _tiers(prices: Any) -> tuple[_Rates, ...]:
+def _tiers(prices: Any, factor: float) -> tuple[_Rates, ...]:
     def rate(name: str, above: int, otherwise: float = 0.0) -> float:
         price: Any = getattr(prices, name, None)
         if not hasattr(price, "tiers"):
-            return otherwise if price is None else float(price)
+            return otherwise if price is None else factor * float(price)
         reached = [tier.price for tier in price.tiers if tier.start <= above]
-        return float(reached[-1] if reached else price.base)
+        return factor * float(reached[-1] if reached else price.base)
 
     starts = {tier.start for price in vars(prices).values() for tier in getattr(price, "tiers", ())}
     return tuple(

@@ -12,12 +12,13 @@ from typing import Any
 
 from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.core.extensions import Plugin, extensions, provider_code
-from pytest_selfrec.core.models import Model, Price, Tuning, TuningSettings
+from pytest_selfrec.core.models import CLOUDS, Model, Price, Tuning, TuningSettings
 from pytest_selfrec.suite.registry import identify, registry_models, retirement_of
 from pytest_selfrec.suite.schema import ModelKeys
 from pytest_selfrec.suite.source import Source
 
 _TUNING_KEYS = {"base", "recipe", "train", "settings"}
+_CLOUD_KEYS = {"region": ("bedrock", "vertex"), "project": ("vertex",)}
 _FUNCTION_KEYS = {
     *("function", "depends_on", "revision", "own", "family"),
     *("concurrency", "requests_per_minute", "timeout", "parameters_b", "released", "arena_score"),
@@ -30,6 +31,17 @@ def resolve_models(
     """Every model that the suite can name."""
     resolver = _Resolver(source, entries, plugins)
     return {name: resolver.model(name, ()) for name in (*registry_models(), *entries)}
+
+
+def _why_unused(key: str, provider: str) -> str:
+    """Why a provider cannot honour a key; blank if it can."""
+    if key in _CLOUD_KEYS and provider not in _CLOUD_KEYS[key]:
+        return f"only a model on {' or '.join(_CLOUD_KEYS[key])} has a {key}"
+    if provider == "local" and key in ("deployment", "headers", "prompt_cache"):
+        return "a local model is loaded by its id, and sent no requests"
+    if provider in CLOUDS and key in ("preset", "adapter", "device", "dtype"):
+        return f"a model on {provider} has no {key}"
+    return ""
 
 
 class _Resolver:
@@ -178,12 +190,9 @@ class _Resolver:
             is_path = entry.model.startswith((".", "/", "~"))
             fields["model"] = self._folder([*at, "model"], entry.model, required=is_path)
         model = replace(model, **fields)
-        if model.deployment and model.provider == "local":
-            message = "a local model is loaded by its id. Remove the key."
-            raise self._source.error([*at, "deployment"], message)
-        for key in sorted(given & {"headers", "prompt_cache"}) if model.provider == "local" else ():
-            message = "a local model is sent no requests. Remove the key."
-            raise self._source.error([*at, key], message)
+        for key in sorted(given):
+            if reason := _why_unused(key, model.provider):
+                raise self._source.error([*at, key], f"{reason}. Remove the key.")
         if len(model.base_urls) > 1 and not model.endpoint:
             message = "replicas need one label for the cache. Add 'endpoint: SOME-LABEL'."
             raise self._source.error([*at, "base_url"], message)

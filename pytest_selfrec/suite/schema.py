@@ -79,6 +79,12 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return result
 
 
+def _cloud_name(value: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", value):
+        raise ValueError("write the id as the cloud does, such as us-east-1 or my-project")
+    return value
+
+
 def _url(value: str) -> str:
     if not re.fullmatch(r"(?i)https?://[^/\s]+(/\S*)?", value):
         raise ValueError("write a URL such as http://127.0.0.1:8000/v1")
@@ -164,6 +170,8 @@ class ModelKeys(Keys):
     family: Name | None = None
     deployment: str | None = None
     preset: str | None = None
+    region: Annotated[str, AfterValidator(_cloud_name)] | None = None
+    project: Annotated[str, AfterValidator(_cloud_name)] | None = None
     base_url: Many[Annotated[str, AfterValidator(_url)]] | None = None
     endpoint: str | None = None
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None

@@ -19,9 +19,8 @@ from pytest_selfrec.core.errors import (
     Unreachable,
 )
 from pytest_selfrec.core.requests import Reply, Usage
-from tests.support.dialects import DIALECTS
-from tests.support.hosted import HOSTED, KEY, provider_of, request_to
-from tests.support.server import FATAL, TRANSIENT, Answer, Fault, Raw
+from tests.support.hosted import CLOUD_ROUTES, HOSTED, KEY, provider_of, request_to
+from tests.support.server import FATAL, SERVICES, TRANSIENT, Answer, Fault, Raw
 
 THINKERS = {
     "openai-compatible": "m",
@@ -29,10 +28,13 @@ THINKERS = {
     "anthropic": "claude-opus-4-7",
     "google": "gemini-2.5-flash",
     "together": "deepseek-ai/DeepSeek-V3.1",
+    "azure": "gpt-5.4",
+    "vertex": "gemini-2.5-flash",
+    **dict.fromkeys(("azure-claude", "bedrock", "vertex-claude"), "claude-opus-4-7"),
 }
 
 
-@pytest.fixture(params=HOSTED)
+@pytest.fixture(params=[*HOSTED, *CLOUD_ROUTES])
 def name(request):
     return request.param
 
@@ -51,11 +53,13 @@ async def test_a_conversation_arrives_whole_and_its_reply_comes_back(name, provi
     ]
     server.reply = lambda call: Answer("Oui é", usage=Usage(100, 30, cached=60))
     reply = await provider.complete(request_to(provider, *turns))
-    assert reply == Reply(text="Oui é", usage=Usage(100, 30, cached=60), served="m")
+    assert reply == Reply(
+        text="Oui é", usage=Usage(100, 30, cached=60), served=provider.model.model
+    )
     [call] = server.calls
-    assert (call.model, call.messages, call.logprobs) == ("m", turns, False)
+    assert (call.model, call.messages, call.logprobs) == (provider.model.model, turns, False)
     assert call.body.get("generationConfig", call.body)["temperature"] == 0
-    assert DIALECTS[name].key(call.headers) == KEY
+    assert SERVICES[name].key(call.headers) == KEY
 
 
 async def test_a_deployment_is_sent_in_place_of_the_id(name, connect, server):
@@ -78,7 +82,7 @@ async def test_neighbours_merge_and_blank_turns_keep_their_place(provider, serve
 async def test_a_verdict_has_logprobs_where_they_are_offered(name, provider, server):
     server.reply = lambda call: Answer("2", top={"2": 0.7, " 1": 0.2, "x": 0})
     reply = await provider.complete(request_to(provider, options=("1", "2")))
-    if name == "anthropic":
+    if SERVICES[name].name == "anthropic":
         assert reply.tokens == ()
         return
     [token] = reply.tokens
@@ -87,7 +91,7 @@ async def test_a_verdict_has_logprobs_where_they_are_offered(name, provider, ser
 
 
 async def test_a_server_that_refuses_logprobs_still_gives_verdicts(name, provider, server):
-    status, body = DIALECTS[name].error("bad_request", message="Logprobs is not enabled.")
+    status, body = SERVICES[name].error("bad_request", message="Logprobs is not enabled.")
     server.reply = lambda call: Raw(body, status) if call.logprobs else "1"
     request = request_to(provider, options=("1", "2"))
     replies = await asyncio.gather(*(provider.complete(request) for _ in range(4)))
@@ -95,7 +99,7 @@ async def test_a_server_that_refuses_logprobs_still_gives_verdicts(name, provide
     server.calls.clear()
     await provider.complete(request)
     assert len(server.calls) == 1
-    assert len(provider.unsupported(request.settings)) == (name != "anthropic")
+    assert len(provider.unsupported(request.settings)) == (SERVICES[name].name != "anthropic")
 
 
 async def test_reasoning_is_kept_apart_and_counted_in_the_output(name, connect, server):
@@ -171,11 +175,12 @@ async def test_a_bad_request_fails_alone(provider, server):
 
 @pytest.mark.parametrize("status", [200, 401, 500])
 async def test_no_part_of_a_key_shows_in_an_error_or_its_locals(name, provider, server, status):
-    server.reply = lambda call: Raw(DIALECTS[name].error("bad_key", KEY)[1], status)
+    server.reply = lambda call: Raw(SERVICES[name].error("bad_key", KEY)[1], status)
     with pytest.raises(NoReply) as raised:
         await provider.complete(request_to(provider))
     shown = str(raised.getrepr(showlocals=True, funcargs=True, truncate_locals=False))
-    assert "[key]" in shown
+    # Bedrock's errors have no field "error", so in a 200 one is just malformed.
+    assert ("malformed" if (name, status) == ("bedrock", 200) else "[key]") in shown
     assert KEY[:8] not in shown
     assert KEY[-4:] not in shown
     assert raised.value.__context__ is None
@@ -213,7 +218,7 @@ async def test_connections_do_not_cap_concurrency(provider, server):
 
 async def test_a_compressed_response_is_read(name, provider, server):
     def reply(call):
-        body = json.dumps(DIALECTS[name].write(call, Answer("1"))).encode()
+        body = json.dumps(SERVICES[name].write(call, Answer("1"))).encode()
         return Raw(gzip.compress(body), headers={"Content-Encoding": "gzip"})
 
     server.reply = reply
@@ -231,9 +236,12 @@ def test_planning_imports_no_sdk():
 import sys
 from pytest_selfrec.core import extensions, models, requests
 for name in sys.argv[1:]:
-    model = models.Model(name="a", provider=name, model="m", base_urls=("http://127.0.0.1",))
+    facts = {"model": "claude-x", "region": "x", "base_urls": ("http://127.0.0.1",)}
+    model = models.Model(name="a", provider=name, **facts)
     provider = extensions.extensions("provider")[name](model)
     provider.unsupported(requests.Settings()), provider.url(), provider.batches()
-print(*{"openai", "anthropic", "google.genai", "together", "aiohttp", "torch"} & set(sys.modules))
+heavy = {"openai", "anthropic", "google.genai", "together", "aiohttp", "boto3", "torch"}
+print(*heavy & set(sys.modules))
 """
-    assert subprocess.check_output([sys.executable, "-c", script, *HOSTED], text=True) == "\n"
+    names = [*HOSTED, "azure", "bedrock", "vertex"]
+    assert subprocess.check_output([sys.executable, "-c", script, *names], text=True) == "\n"

@@ -12,7 +12,7 @@ from tests.support.server import Fault, Raw
 SECRET = "gw-7Hq2LmZ09xVb41Tt"
 
 
-@pytest.fixture(params=HOSTED)
+@pytest.fixture(params=[*HOSTED, "azure", "azure-claude", "vertex"])
 def name(request):
     return request.param
 

@@ -18,11 +18,14 @@ from aiohttp import web
 
 from pytest_selfrec.core.requests import Usage
 from tests.support.batch_server import Batches
+from tests.support.clouds import ROUTES
 from tests.support.dialects import DIALECTS
 from tests.support.prompt_cache import PromptCache
 from tests.support.wire import FATAL, TRANSIENT, Answer, Call, Fault, Raw, Refused, require
 
 __all__ = ["FATAL", "TRANSIENT", "Answer", "Call", "Fault", "Raw", "Server"]
+
+SERVICES = {**DIALECTS, **ROUTES}
 
 
 class Server:
@@ -54,7 +57,7 @@ class Server:
 
     def url(self, provider="openai-compatible"):
         """The ``base_url`` for a model of this provider."""
-        return f"http://127.0.0.1:{self.port}/{provider}{DIALECTS[provider].root}"
+        return f"http://127.0.0.1:{self.port}/{provider}{SERVICES[provider].root}"
 
     def __enter__(self):
         listener = socket.create_server(("127.0.0.1", self.port), backlog=1024)
@@ -82,7 +85,7 @@ class Server:
         self._loop = asyncio.get_running_loop()
         self._stopped = asyncio.Event()
         app = web.Application(client_max_size=2**28)
-        for name, dialect in DIALECTS.items():
+        for name, dialect in SERVICES.items():
             for path in dialect.paths:
                 app.router.add_post(f"/{name}{path}", partial(self._chat, dialect))
         self.batches.add_routes(app.router)
