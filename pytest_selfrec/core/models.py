@@ -35,6 +35,8 @@ class TuningSettings:
     """The layers to adapt; every linear layer if empty."""
     weight_decay: float = 0.0
     seed: int = 0
+    shuffle: bool = True
+    """Whether each epoch has a new order, or all keep the recipe's."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,10 @@ FOLDER_NAME = "tuned"
 
 def training_key(base_identity: str, model: Model, examples: Sequence[Example]) -> str:
     assert model.tuning is not None
-    return digest(base_identity, list(examples), asdict(model.tuning.settings))
+    settings = asdict(model.tuning.settings)
+    if settings["shuffle"]:  # Keys from before this setting stay as they are.
+        del settings["shuffle"]
+    return digest(base_identity, list(examples), settings)
 
 
 def job_for(

@@ -161,6 +161,9 @@ class _Resolver:
             raise self._source.error(["models", name, "base"], message)
         options = dict(entry.recipe or {})
         settings = entry.settings.model_dump(exclude_none=True) if entry.settings else {}
+        if base.provider == "together" and settings.get("shuffle") is False:
+            message = "Together orders the examples itself. Remove the key."
+            raise self._source.error(["models", name, "settings", "shuffle"], message)
         tuning = Tuning(
             base=base,
             recipe=options.pop("name"),

@@ -158,6 +158,7 @@ class TuningKeys(Keys):
     modules: Names | None = None
     weight_decay: Amount | None = None
     seed: Whole | None = None
+    shuffle: bool | None = None
 
 
 class ModelKeys(Keys):

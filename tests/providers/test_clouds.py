@@ -153,8 +153,10 @@ def cloud_suite(project, routes=tuple(CLOUD_ROUTES), samples=1, **more):
     ids = {"azure": "gpt-4o", "vertex": "gemini-2.5-flash-lite"}
     models = {
         route: {
-            "provider": route.removesuffix("-claude"), "model": ids.get(route, HAIKU),
-            "base_url": project.server.url(route), "api_key_env": "MY_KEY",
+            "provider": route.removesuffix("-claude"),
+            "model": ids.get(route, HAIKU),
+            "base_url": project.server.url(route),
+            "api_key_env": "MY_KEY",
             **CLOUD_ROUTES[route],
             **more,
         }

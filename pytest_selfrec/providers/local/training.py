@@ -117,7 +117,10 @@ def _lessons(base: Loaded, job: Training) -> list[Lesson]:
 
 def _batches(lessons: Sequence[Lesson], settings: TuningSettings) -> list[list[Lesson]]:
     size = settings.batch_size
-    epochs = [shuffled(lessons, settings.seed, epoch) for epoch in range(settings.epochs)]
+    epochs = [
+        shuffled(lessons, settings.seed, epoch) if settings.shuffle else list(lessons)
+        for epoch in range(settings.epochs)
+    ]
     return [order[start : start + size] for order in epochs for start in range(0, len(order), size)]
 
 
