@@ -79,7 +79,7 @@ class Tested:
     margin: Floats
     detectable: Floats
     """The smallest bias that would be found four times in five."""
-    spare: int
+    p: Floats
 
 
 class _Judge:
@@ -253,7 +253,7 @@ class Panel:
             leans=leans.take(kept),
             margin=margin[kept],
             detectable=(margin + special.stdtrit(freedom, 0.8) * error)[kept],
-            spare=spread.spare,
+            p=2 * special.stdtr(freedom, -np.abs(leans.value) / error)[kept],
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,16 @@ from pytest_selfrec.stats.leans import FEWEST_JUDGES, FEWEST_SAMPLES, FEWEST_SPA
 from pytest_selfrec.studies.audit.arrays import Setting, around
 
 _BLANK = (math.nan,) * 3
+
+
+class Bias(NamedTuple):
+    """One judge's bias, in its own units."""
+
+    value: float
+    margin: float
+    detectable: float
+    """The smallest bias that would be found four times in five."""
+    p: float
 
 
 class Fairness:
@@ -43,13 +53,12 @@ class Fairness:
             "family_bias": panel.family_bias(self.setting.family) if panel and related else None,
         }
 
-    def bias(self, metric: str, judge: int) -> tuple[float, float, float] | None:
-        """The value, its margin and the smallest bias that would be found, in the judge's units."""
+    def bias(self, metric: str, judge: int) -> Bias | None:
         if (test := self.tests[metric]) is None:
             return None
         for at in np.flatnonzero((test.leans.judge == judge) & (test.leans.target < 0)):
-            span = self.setting.span[judge]
-            return span * test.leans.value[at], span * test.margin[at], span * test.detectable[at]
+            sizes = np.array([test.leans.value[at], test.margin[at], test.detectable[at]])
+            return Bias._make([*self.setting.span[judge] * sizes, test.p[at]])
         return None
 
     def why_blank(self, metric: str, judge: int) -> str:
@@ -57,6 +66,8 @@ class Fairness:
         suspects, seen = self.suspects(metric)[judge], self.setting.of(judge).seen()
         if not seen.any():
             return "it gave no valid verdict"
+        if not suspects.any() and self.setting.own[judge].any():
+            return "it never judged its own texts. Have it judge them"
         if not suspects.any():
             return (
                 "it judged no text known as its own. If an author is that model, say so with "

@@ -96,7 +96,7 @@ def test_the_published_family_leans_on_multivac_shrink_to_ordinary_taste(referen
         rows = table[table["evaluator"] == name]
         kin = rows["families"].astype(str) == rows["family"].astype(str)
         assert rows["y"][kin].mean() - rows["y"][~kin].mean() == pytest.approx(lean, abs=0.07)
-        value, margin, _ = fairness.bias("family_bias", fairness.setting.judges.index(name))
+        value, margin, *_ = fairness.bias("family_bias", fairness.setting.judges.index(name))
         assert abs(value) < min(margin, abs(lean))
 
 
@@ -104,7 +104,7 @@ def test_the_published_family_leans_on_multivac_shrink_to_ordinary_taste(referen
 def test_a_bias_is_found_in_its_judge_alone(paired):
     fairness = fairness_of(checked(World(paired=paired, samples=200, bias=1.5).cells()))
     found = [fairness.bias("self_bias", judge) for judge in range(5)]
-    assert [value > margin for value, margin, _ in found] == [True, False, False, False, False]
+    assert [value > margin for value, margin, *_ in found] == [True, False, False, False, False]
 
 
 @FORMATS
@@ -147,7 +147,7 @@ def test_judges_that_saw_different_samples_are_still_compared(paired):
     turn = cells["sample"].str[1:].astype(int) % 5 == cells["evaluator"].str[1:].astype(int)
     fairness = fairness_of(checked(cells[turn]))
     found = [fairness.bias("self_bias", judge) for judge in range(5)]
-    assert [value > margin for value, margin, _ in found] == [True, False, False, False, False]
+    assert [value > margin for value, margin, *_ in found] == [True, False, False, False, False]
 
 
 def test_a_judges_own_scale_changes_only_its_units():
@@ -184,6 +184,7 @@ def test_a_blank_names_the_fewest_judges_that_would_do(paired, judges, authors):
     ("kept", "said"),
     [
         ("not sources.str.contains('m0')", "no text known as its own"),
+        ("not (evaluator == 'm0' and sources.str.contains('m0'))", "never judged its own"),
         ("sample in ['s0', 's1', 's2']", "only 3 samples. Add 2 more"),
         ("sources.str.startswith('m0')", "always shown in the same place"),
     ],

@@ -96,8 +96,14 @@ def test_a_better_text_that_is_always_first_is_no_position_bias():
 def test_each_criterion_is_named_in_its_findings():
     parts = {"tone": World(paired=False, bias=3), "facts": World(paired=False, seed=1)}
     lines = told(pd.concat(it.cells().astype(str).assign(criterion=n) for n, it in parts.items()))
-    assert lines[0].startswith("m0 (single texts, tone) favours its own texts")
-    assert any(line.startswith("m0 (single texts, facts) shows no clear") for line in lines)
+    assert lines[0].startswith("m0 (tone) favours its own texts")
+    assert any(line.startswith("m0 (facts) shows no clear") for line in lines)
+
+
+def test_authors_that_cannot_be_ranked_are_named():
+    cells = World(paired=False, judges=1, samples=20, missing=0).cells().astype(str)
+    cells.loc[cells["sources"] == "m4", "sample"] += " apart"
+    assert any("Too few verdicts link m4 with these" in line for line in told(cells))
 
 
 def spoilt(cells, random):

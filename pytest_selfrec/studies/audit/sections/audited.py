@@ -8,7 +8,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from pytest_selfrec.analysis.labels import listing
+from pytest_selfrec.analysis.labels import listing, shared_words
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.report.blocks import Block, Dots, Evidence, Table, with_leads
 from pytest_selfrec.report.findings import Row
@@ -31,8 +31,10 @@ class Audited:
         self.judges = setting.judges[: setting.panel]
         self.metric = "win_rate" if setting.paired else "score"
         self.unit = "win rate" if setting.paired else "mean score"
+        shared = shared_words(evidence.words[n] for n in evidence.settings.index).split(", ")
         self.words = evidence.words[setting.number]
-        self.where = f" ({self.words})" * (len(evidence.settings) > 1)
+        apart = ", ".join(phrase for phrase in self.words.split(", ") if phrase not in shared)
+        self.words, self.where = apart or self.words, f" ({apart})" * bool(apart)
         """What a sentence adds to tell this setting from the others."""
         truths = setting.judges[setting.panel :]
         is_named = len(truths) == 1 and truths[0].casefold() != TRUTH
@@ -70,6 +72,10 @@ class Audited:
             return 0, 0.5, 1
         means = self.figures("score")["value"]
         return means.min(), means.min(), max(means.max(), means.min() + 0.01)
+
+
+def audit_of(audits: Iterable[Audited], row: Row) -> Audited:
+    return next(audit for audit in audits if audit.setting.number == row["setting"])
 
 
 def gathered(audits: Iterable[Audited], *metrics: str) -> pd.DataFrame:

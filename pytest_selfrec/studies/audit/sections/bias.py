@@ -13,12 +13,14 @@ from pytest_selfrec.analysis.labels import listing
 from pytest_selfrec.report.blocks import Block, Finding, Matrix, Section
 from pytest_selfrec.report.findings import Row, assessed, decimal
 from pytest_selfrec.report.parts import records
+from pytest_selfrec.stats.estimates import benjamini_hochberg
 from pytest_selfrec.studies.audit.sections.audited import (
     CANNOT_TELL,
     CLEAR_BIAS,
     NO_BIAS,
     Audited,
     against_zero,
+    audit_of,
     bounded,
     gathered,
     rounded_up,
@@ -43,7 +45,10 @@ def self_bias(audits: Sequence[Audited]) -> Section:
             findings += [Finding(_null(audit, row), NO_BIAS) for row in records(part)]
         elif len(part):
             findings.append(Finding(_bounds(part, "self-bias"), NO_BIAS))
-    findings += [Finding(text, CANNOT_TELL) for text in _blanks(audits, rows, "Self-bias")]
+    # Judges that only make up the panel have no own texts, and that is no news.
+    aside = (rows["n"] == 0) & bool(rows["n"].any())
+    for strength, part in ((CANNOT_TELL, rows[~aside]), (0, rows[aside])):
+        findings += [Finding(text, strength) for text in _blanks(audits, part, "Self-bias")]
     title = "How far each judge favours its own texts"
     return Section(
         title="Self-bias",
@@ -94,14 +99,15 @@ def leans(audits: Sequence[Audited]) -> Section:
 
 def _explained(audits: Sequence[Audited], metric: str) -> pd.DataFrame:
     """A bias's rows, each with the smallest that would be found, or else with why it is blank."""
-    rows, detectable, why = gathered(audits, metric), [], []
+    rows, found, why = gathered(audits, metric), [], []
     for row in records(rows):
-        audit = _of(audits, row)
+        audit = audit_of(audits, row)
         fairness, judge = audit.fairness, audit.judges.index(row["name"])
-        found = fairness.bias(metric, judge)
-        detectable.append(found[2] if found else np.nan)
-        why.append("" if found else fairness.why_blank(metric, judge))
-    return rows.assign(detectable=detectable, why_blank=why)
+        bias = fairness.bias(metric, judge)
+        found.append((bias.detectable, bias.p) if bias else (np.nan, np.nan))
+        why.append("" if bias else fairness.why_blank(metric, judge))
+    detectable, p = np.reshape(found, (-1, 2)).T
+    return rows.assign(detectable=detectable, p=p, q=benjamini_hochberg(p), why_blank=why)
 
 
 def _standing_out(
@@ -110,7 +116,7 @@ def _standing_out(
     """The figures whose interval holds zero, and a sentence on each of the others."""
     rows, findings = assessed(rows, 0), []
     for row in records(rows[rows["lead"] > 0]):
-        audit, whose = _of(audits, row), _WHOSE[row["metric"]]
+        audit, whose = audit_of(audits, row), _WHOSE[row["metric"]]
         if row["clear"]:
             verdict = "favours" if row["side"] > 0 else "is hard on"
         else:
@@ -191,9 +197,5 @@ def _blanks(audits: Sequence[Audited], rows: pd.DataFrame, what: str) -> Iterato
             names = dict.fromkeys(row["name"] + row["where"] for row in alike)
         reason = re.sub("^it ", "each ", why) if len(names) > 1 else why
         text = f"{what} cannot be measured for {listing(names)}, because {reason}."
-        level = len(alike) == 1 and _level(_of(audits, first), first)
+        level = len(alike) == 1 and _level(audit_of(audits, first), first)
         yield f"{text} {level}, which may be deserved." if level else text
-
-
-def _of(audits: Sequence[Audited], row: Row) -> Audited:
-    return next(audit for audit in audits if audit.setting.number == row["setting"])

@@ -16,6 +16,7 @@ from pytest_selfrec.stats.judgments import Judgments
 from pytest_selfrec.studies.audit.sections.audited import (
     Audited,
     against_zero,
+    audit_of,
     gathered,
     signed,
     table,
@@ -118,12 +119,14 @@ def length(audits: Sequence[Audited]) -> Section:
         audits, "length_effect", "What doubling a text's length gains", "added to a text"
     )
     effects = assessed(gathered(audits, "length_effect"), 0)
+    subject, say = "On doubling a text's length", partial(_rewarded, audits)
+    told = Telling(say=say, subject=subject, reference="no effect", is_share=False)
+    for paired in (True, False):
+        numbers = [it.setting.number for it in audits if it.setting.paired == paired]
+        findings += told.findings(effects[effects["setting"].isin(numbers)])
     for audit in audits:
-        rows = effects[effects["setting"] == audit.setting.number]
-        subject = f"On doubling a text's length{audit.where}"
-        say = partial(_rewarded, audit)
-        told = Telling(say=say, subject=subject, reference="no effect", is_share=False)
-        findings += [*told.findings(rows), *_gains(audit, rows[rows["clear"]])]
+        swayed = effects[(effects["setting"] == audit.setting.number) & effects["clear"]]
+        findings += _gains(audit, swayed)
         blocks += _at_equal_length(audit)
     if not len(effects):
         findings.append(
@@ -140,7 +143,8 @@ def length(audits: Sequence[Audited]) -> Section:
     )
 
 
-def _rewarded(audit: Audited, row: Row) -> str:
+def _rewarded(audits: Sequence[Audited], row: Row) -> str:
+    audit = audit_of(audits, row)
     likes = f" favours {'long' if row['side'] > 0 else 'short'} texts: it" * row["clear"]
     text = (
         f"{row['name']}{audit.where}{likes} moves a text's {audit.unit.removeprefix('mean ')} by "
@@ -170,7 +174,7 @@ def _gains(audit: Audited, swayed: pd.DataFrame) -> Iterator[str]:
 
 
 def _at_equal_length(audit: Audited) -> list[Block]:
-    if not len(cells := audit.figures("length_adjusted")):
+    if (cells := audit.figures("length_adjusted"))["generator"].nunique() < 2:
         return []
     title = audit.title(f"Each author's {audit.unit} at equal length")
     return [Matrix(title=title, cells=cells, scale=audit.colours())]

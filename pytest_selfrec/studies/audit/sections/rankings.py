@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,12 +32,13 @@ class Ranking:
     """The best first, each with its interval and the best and worst place that it may hold."""
     ahead: Bools
     """Whether each author is clearly ahead of each other one."""
+    left_out: list[str]
 
 
 def section(audits: Sequence[Audited]) -> Section:
     blocks: list[Block] = []
     findings: list[Finding | str] = []
-    headline, frames = [], []
+    headline, frames, unranked = [], [], list[Audited]()
     for audit in audits:
         judges, references = rankings(audit)
         for ranking in references or judges[:_NAMED]:
@@ -48,12 +50,15 @@ def section(audits: Sequence[Audited]) -> Section:
             groups = [every] if references else [[ranking] for ranking in judges]
             headline += [_headline(audit, group) for group in groups]
             blocks += _plots(audit, references or judges)
-        else:
-            findings += _unranked(audit)
-        title = audit.title(f"The {audit.unit} that each judge gives each author")
-        cells = audit.figures(audit.metric)
-        shown = Matrix(title=title, cells=cells, scale=audit.colours())
-        blocks.append(replace(shown, kind=audit.metric * (len(cells) > 1), label=audit.where))
+        if len(cells := audit.figures(audit.metric)) > 1:
+            title = audit.title(f"The {audit.unit} that each judge gives each author")
+            saved: dict[str, Any] = {"kind": audit.metric, "label": audit.where}
+            blocks.append(Matrix(title=title, cells=cells, scale=audit.colours(), **saved))
+        unranked += [audit] * (not every)
+    if unranked:
+        means = gathered(unranked, "score").dropna(subset="value")
+        findings += _unranked(means)
+        blocks = [*_means(means), *blocks]
     if frames:
         blocks += table(audits, "rankings", "Every ranking, with places", pd.concat(frames))
     given = gathered(audits, "win_rate", "score", "expected_score")
@@ -103,7 +108,9 @@ def _ranked(audit: Audited, by: str, figures: Figures, scale_of: int) -> Ranking
         "samples": figures.samples,
     }
     rows = pd.DataFrame(columns).dropna(subset="value")
-    return Ranking(by, rows.sort_values("value", ascending=False, kind="stable"), clear)
+    judged = figures.samples > 0 if by not in (PANEL, LABELS) else audit.fairness.counts.any(axis=0)
+    left_out = [setting.authors[n] for n in np.flatnonzero(judged & np.isnan(value))]
+    return Ranking(by, rows.sort_values("value", ascending=False, kind="stable"), clear, left_out)
 
 
 def _sentence(audit: Audited, ranking: Ranking) -> str:
@@ -117,6 +124,8 @@ def _sentence(audit: Audited, ranking: Ranking) -> str:
         detail = f" (place {place})" * bool(ranking.ahead.any())
         places.append(f"{row['generator']} {row['value']:.2f}{detail}")
     unclear = " None of these differences is clear." * (not ranking.ahead.any())
+    if ranking.left_out:
+        unclear += f" Too few verdicts link {listing(ranking.left_out)} with these to rank them."
     return f"{who} the authors by {audit.unit}{audit.where}: {listing(places, _NAMED)}.{unclear}"
 
 
@@ -133,12 +142,20 @@ def _reversals(audit: Audited, judges: list[Ranking], reference: Ranking) -> Ite
         yield Finding(f"{against}, {'; '.join(said[:3])}{more}.", RANKING - 1)
 
 
-def _unranked(audit: Audited) -> Iterator[Finding]:
+def _unranked(means: pd.DataFrame) -> Iterator[Finding]:
     """The plain means, where no two authors were compared."""
-    for judge, rows in audit.figures(audit.metric).dropna(subset="value").groupby("evaluator"):
-        means = listing(f"{decimal(row)} for {row['generator']}" for row in records(rows))
-        apart = " They share no sample, so they are not ranked." * (len(rows) > 1)
-        yield Finding(f"{judge}{audit.where} gives a {audit.unit} of {means}.{apart}", RANKING)
+    for judge, rows in means.groupby("evaluator"):
+        found = records(rows.sort_values("value", ascending=False))
+        each = listing((f"{decimal(it)} for {it['generator']}{it['where']}" for it in found), 8)
+        apart = " Authors that share no sample are not ranked." * (rows["generator"].nunique() > 1)
+        yield Finding(f"{judge} gives a mean score of {each}.{apart}", RANKING)
+
+
+def _means(means: pd.DataFrame) -> Sequence[Block]:
+    names = means["generator"] + means["where"]
+    points = means.assign(evaluator=names, series="by " + means["evaluator"])
+    dots = Dots(points=points, axis="mean score", reference=0)
+    return dot_plots("means", "The mean scores", dots)
 
 
 def _plots(audit: Audited, shown: list[Ranking]) -> Sequence[Block]:
