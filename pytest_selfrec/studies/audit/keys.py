@@ -19,6 +19,7 @@ from pytest_selfrec.suite.schema import Count, Keys, Levels, Many, Name, SuiteKe
 PAIRS, SINGLES = "PW", "IND"
 CONDITIONS = {"format": Condition((PAIRS, SINGLES), leading=True), "criterion": Condition(("",))}
 
+_FOR_MODELS = (["prompts"], ["judging"], ["answer", "field"], ["answer", "opening"])
 _OF_PAIRS = ("win_rate", "tie_rate", "first_rate", "flip_rate", "harmful_rate", "harmful_excess")
 _OF_SINGLES = ("score", "expected_score")
 _OF_AUTHORS = ("win_rate", *_OF_SINGLES, "lean", "length_adjusted", "corrected")
@@ -77,9 +78,12 @@ def refuse_unusable_keys(suite: Suite, formats: Collection[str], criteria: Colle
             )
             raise error(["criteria"], message)
     listed = [suite.models.get(name) for name in (*suite.evaluators, *keys.evaluators)]
-    if keys.prompts and all(model and is_function(model) for model in listed):
-        message = "every judge is a function, which reads no prompt. Remove this, or add a model."
-        raise error(["prompts"], message)
+    if all(model and is_function(model) for model in listed):
+        given = [[key] for key in keys.model_fields_set]
+        given += [["answer", key] for key in keys.answer.model_fields_set]
+        for path in (path for path in _FOR_MODELS if path in given):
+            message = "this is for models, and no judge is one. Remove it, or add a model."
+            raise error(path, message)
 
 
 def refuse_hopeless_gates(suite: Suite, formats: Collection[str], *, labelled: bool) -> None:

@@ -176,6 +176,12 @@ def function_call(model: Model, sample: Sample, texts: Sequence[str]) -> Request
     return Request(model=model, messages=(Message("user", content),))
 
 
+def returned_label(form: AnswerFormat, keys: AnswerKeys, value: object) -> int | None:
+    """The place of what a function returned among the suite's own labels, if it is one."""
+    places = (place for place, spellings in enumerate(form.labels) if value in spellings)
+    return next(places, None) if keys.labels else None
+
+
 def returned_choice(judge: str, value: object) -> int | str:
     """What a function returned for a pair, as a choice."""
     if value == "tie" or (type(value) is int and value in (1, 2)):

@@ -182,7 +182,13 @@ class Audit(BuiltInStudy):
         verdict = Verdict(case=case, outcome="recorded", reply=reply.text, usage=reply.usage)
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return replace(verdict, outcome="invalid", reason="the function gave no verdict")
+        form = self._forms[case.conditions["format"]]
+        if (index := prompting.returned_label(form, self.suite.keys.answer, value)) is not None:
+            if form.scores:
+                return replace(verdict, extra=self._scored(case, form.scores[index]))
+            value = index + 1
         if len(texts) == 2:
+            value = "tie" if value in form.tie else value
             return replace(verdict, choice=prompting.returned_choice(judge, value))
         score = prompting.returned_score(judge, value, self._scales[judge])
         return replace(verdict, extra=self._scored(case, score))
