@@ -191,8 +191,14 @@ def test_a_sweep_costs_what_its_dry_run_said_and_is_stored_as_without_caching(pr
     keys = {"dataset": project.dataset(rows), "generators": list("bcdef")}
     judge = {"provider": CLAUDE[0], "model": CLAUDE[1]}
     project.suite(models={"a": judge}, **keys)
-    expected = re.search(r"^total +\$(\S+)", project.run("--selfrec-dry-run").output, re.M)
-    spent = project.run().manifest["models"]["a"]["spent"]
+    dry, run = project.run("--selfrec-dry-run"), project.run()
+    expected = re.search(r"^total +\$(\S+)", dry.output, re.M)
+    spent, cache = (run.manifest["models"]["a"][key] for key in ("spent", "prompt_cache"))
+    billed = project.server.usage[CLAUDE[1]]
+    assert (cache["written_tokens"], cache["read_tokens"]) == (billed.cache_write, billed.cached)
+    assert f"gave {billed.cached:,} in reads, saving ${cache['saved_usd']:.4f}" in run.output
+    assert f"should take {billed.cache_write:,} tokens" in dry.output
+    assert spent["usd"] + cache["saved_usd"] == pytest.approx(3e-6 * billed.input + 15e-6 * 30)
     assert spent["usd"] / (spent["input_tokens"] * 3e-6) == pytest.approx(0.22, abs=0.02)
     assert float(expected[1]) == pytest.approx(spent["usd"], rel=0.03)
     project.suite(models={"a": {**judge, "prompt_cache": False}}, **keys)

@@ -7,9 +7,11 @@ import signal
 import sys
 import time
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import yaml
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
@@ -179,6 +181,19 @@ def test_no_secret_reaches_the_store_or_the_report(project, monkeypatch):
     for content in [run.output.encode(), *files]:
         assert KEY[8:].encode() not in content
         assert TOKEN[8:].encode() not in content
+
+
+def test_the_manuals_example_runs(project, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "providers.md").read_text()
+    models = yaml.safe_load(page.partition("## Cloud routes")[2].split("```")[1][4:])["models"]
+    for entry in models.values():
+        entry |= {"base_url": project.server.url(entry["provider"]), "api_key_env": "MY_KEY"}
+    monkeypatch.setenv("GATEWAY_TOKEN", TOKEN)
+    monkeypatch.setattr("tests.support.clouds.DEPLOYED", {"judge": "gpt-4o"})
+    project.suite(samples=1, models=models, evaluators=list(models))
+    run = project.run()
+    assert (run.status, project.server.refused) == (0, [])
+    assert all(entry["spent"]["usd"] > 0 for entry in run.manifest["models"].values())
 
 
 def test_a_deployment_that_serves_another_model_is_stopped(project):

@@ -5,6 +5,8 @@ import re
 from tests.support.dialects import Anthropic, Compatible, Google, OpenAI
 from tests.support.wire import require
 
+DEPLOYED = {"judge": "gpt-5"}
+"""The model behind a deployment on Azure. Any other is named after its model."""
 _VERTEX = "/v1/projects/{project}/locations/{region}/publishers"
 
 
@@ -22,8 +24,7 @@ class Azure(OpenAI):
         return headers.get("api-key") or super().key(headers)
 
     def check(self, body, messages):
-        """The deployment ``judge`` serves GPT-5. Any other is named after its model."""
-        super().check({**body, "model": "gpt-5"} if body["model"] == "judge" else body, messages)
+        super().check({**body, "model": DEPLOYED.get(body["model"], body["model"])}, messages)
 
 
 class Foundry(Anthropic):
