@@ -86,8 +86,9 @@ class Provider:
 
     def unset_variables(self) -> str:
         """The first key, or value of a header, that is needed and not set, by its variables."""
-        needed = [self.key_variables(), *((name,) for name in self.header_variables())]
-        return next((" or ".join(names) for names in needed if names and not variable(*names)), "")
+        if self.key_variables() and not self.api_key():
+            return " or ".join(self.key_variables())
+        return next((name for name in self.header_variables() if not variable(name)), "")
 
     def is_free(self) -> bool:
         """Whether the model costs nothing when the suite gives it no price."""

@@ -146,7 +146,7 @@ class _Run:
         if status.status in _FAILED:
             self._note()
             said = (
-                scrub(status.events[-1].message, self.provider.api_key()) if status.events else ""
+                scrub(status.events[-1].message, *self.provider.secrets()) if status.events else ""
             )
             raise ModelUnavailable(
                 f"the tuning job {job_id} ended as {status.status}: "
