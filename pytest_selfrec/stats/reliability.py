@@ -69,6 +69,19 @@ class Forecasts:
         found["rmsce_xiao"] = Figure(*np.sqrt(found["rmsce_xiao"]))
         return found
 
+    def auroc(self) -> Figure:
+        """That figure alone, which is far quicker."""
+
+        def of(times: Floats) -> Floats:
+            size, wrong = self._by_tie(times)
+            return _auroc(size - wrong, wrong)
+
+        value = float(of(np.ones((1, len(self.p))))[0])
+        if not intervals_wanted():
+            return Figure(value, np.nan, np.nan)
+        drawn = np.concatenate([of(times) for times, _ in self._draws()])
+        return self._never_certain(self._ranked(value, drawn))
+
     def risk_curve(self) -> tuple[Floats, Floats]:
         """Coverage and risk at each cut between distinct probabilities, from the surest down."""
         size, wrong = self._by_tie(np.ones((1, len(self.p))))

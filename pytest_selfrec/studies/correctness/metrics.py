@@ -24,11 +24,11 @@ from pytest_selfrec.stats.frames import (
     groups,
     number,
 )
-from pytest_selfrec.stats.reliability import Forecasts
+from pytest_selfrec.stats.reliability import Figure, Forecasts
 
 DEFAULT_RISK = 0.1
 
-_COLUMNS = ("split", "trained_on", "transfer", "risk")
+_COLUMNS = ("split", "trained_on", "transfer", "risk", "characters", "lengths")
 _PREDICTORS = ("predictor", "shows", "author", "neighbours", "calibration")
 _FROM_PROBABILITIES = ("auroc", "aurc", "coverage", "ece", "rmsce", "rmsce_xiao")
 _WORDS = {"yes": "yes", "true": "yes", "1": "yes", "no": "no", "false": "no", "0": "no"}
@@ -41,13 +41,14 @@ _TRANSFER = {
 
 
 def prepare(rows: pd.DataFrame) -> pd.DataFrame:
-    """Adds ``p_right`` (NaN where a verdict has none), ``risk_limit`` and ``is_test``."""
+    """Adds ``p_right`` and ``answer_size`` (NaN if unknown), ``risk_limit`` and ``is_test``."""
     blank = constant("", len(rows))
     rows = rows.assign(**{name: blank for name in _COLUMNS if name not in rows})
     rows = derive(rows, ("generator", "sources"), _generator, ("generator",))
     answer = ("target", "choice", "outcome")
     rows = derive(rows, answer, _answer, answer)
     rows = derive(rows, ("probs", "choice"), _probability, ("p_right",))
+    rows = derive(rows, ("characters", "lengths"), _size, ("answer_size",))
     rows = derive(rows, ("split",), _is_test, ("is_test",))
     rows = derive(rows, ("risk",), _risk, ("risk_limit",))
     rows = rows.assign(set_aside=~rows["is_test"])
@@ -85,6 +86,14 @@ def _probability(probs: str, choice: str) -> tuple[float]:
     if len(parts) > 2 or not (yes >= 0 and no >= 0 and 0 < yes + no < math.inf):
         raise BadCell(f"probs is {probs!r}. Write those of yes and no, as in 0.8|0.2.")
     return (yes / (yes + no),)
+
+
+def _size(characters: str, words: str) -> tuple[float]:
+    if absent(characters):
+        return (number(words),)
+    if not 0 <= (size := number(characters)) < math.inf:
+        raise BadCell(f"characters is {characters!r}. Write the answer's length, or nothing.")
+    return (size,)
 
 
 def _is_test(split: str) -> tuple[bool]:
@@ -145,11 +154,23 @@ def forecasts(rows: pd.DataFrame) -> Forecasts | None:
 def _scores(rows: pd.DataFrame) -> list[dict[str, Any]]:
     if (known := forecasts(rows)) is None:
         blank = {"value": np.nan, "low": np.nan, "high": np.nan, "n": 0, "samples": 0}
-        return [{"metric": metric, **blank} for metric in _FROM_PROBABILITIES]
-    return [
-        {"metric": metric, **figure._asdict(), "n": len(known.p), "samples": known.samples}
-        for metric, figure in known.figures(rows["risk_limit"].iloc[0]).items()
-    ]
+        found = [{"metric": metric, **blank} for metric in _FROM_PROBABILITIES]
+    else:
+        figures = known.figures(rows["risk_limit"].iloc[0])
+        found = [_score(metric, figure, known) for metric, figure in figures.items()]
+    return [*found, *_length_baseline(rows[rows["valid"] & rows["answer_size"].notna()])]
+
+
+def _length_baseline(rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """The AUROC of trusting shorter answers, or longer ones if that does better on these rows."""
+    if known := forecasts(rows.assign(p_right=1 / (1 + rows["answer_size"].abs()))):
+        value, low, high = figure = known.auroc()
+        better = Figure(1 - value, 1 - high, 1 - low) if value < 0.5 else figure
+        yield _score("length_auroc", better, known)
+
+
+def _score(metric: str, figure: Figure, known: Forecasts) -> dict[str, Any]:
+    return {"metric": metric, **figure._asdict(), "n": len(known.p), "samples": known.samples}
 
 
 def methods(rows: pd.DataFrame) -> pd.DataFrame:

@@ -26,8 +26,14 @@ from pytest_selfrec.stats.estimates import CELL
 from pytest_selfrec.stats.reliability import Forecasts
 from pytest_selfrec.studies.correctness import curves
 from pytest_selfrec.studies.correctness.metrics import forecasts, methods
+from pytest_selfrec.studies.correctness.tuning import (
+    BASELINES,
+    general_against_specific,
+    with_untuned,
+)
 
-_RANKING = ("auroc", "accuracy", "mode_baseline", "balanced_accuracy", "yes_rate")
+_LENGTH = "answer length alone"
+_RANKING = ("auroc", *BASELINES, "accuracy", "mode_baseline", "balanced_accuracy", "yes_rate")
 _SELECTIVE = ("brier", "ece", "rmsce", "aurc", "coverage")
 _SERIES_A_PLOT = 6
 _ASKED = {
@@ -51,6 +57,7 @@ VOCABULARY = Vocabulary(
     },
     metrics={
         "auroc": _RANKS,
+        "length_auroc": f"{_RANKS}, had it gone by their length alone",
         "accuracy": "rate of right verdicts",
         "invalid_rate": "share of unreadable replies",
         "balanced_accuracy": "rate of right verdicts, right and wrong answers weighted alike",
@@ -71,7 +78,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     rows = methods(evidence.rows[evidence.rows["is_test"]])
     if not len(rows):
         return
-    cells = _cells(evidence, rows)
+    cells = with_untuned(_cells(evidence, rows))
     raw = cells[cells["calibrator"] == ""]
     curve = _Curves(rows)
     yield Section(
@@ -79,24 +86,30 @@ def sections(evidence: Evidence) -> Iterator[Section]:
         text="Each predictor judges whether a generator's answers are right, on the test "
         "questions. AUROC is the chance that it ranks a right answer above a wrong one: 0.5 is no "
         "skill. Accuracy means little unless it beats the mode baseline, which always gives the "
-        "commoner grade. Coverage is the most answers that can be kept within the suite's risk.",
+        "commoner grade. Coverage is the most answers that can be kept within the suite's risk. "
+        "A tuned predictor has learnt something only where it beats both its base, untuned, and "
+        "the answer's length alone.",
         blocks=[*_intervals(raw), *_overview(raw), *_by_generator(raw, curve), *_tables(cells)],
         findings=list(_findings(cells)),
         warnings=_warnings(raw),
         headline=list(_headline(evidence, raw if len(raw) else cells)),
     )
+    yield general_against_specific(rows, raw)
     yield _calibration(cells, curve)
 
 
 def _cells(evidence: Evidence, rows: pd.DataFrame) -> pd.DataFrame:
     """A row for each predictor and generator, with each metric and the ends of its interval."""
-    names = ["suite", "dataset", "own", "method", "unseen", "calibrator"]
+    names = ["suite", "dataset", "own", "method", "unseen", "calibrator", "trained_on"]
+    names += ["predictor", "shows", "author"]
     cells = rows.drop_duplicates(list(CELL))[[*CELL, *names, "risk_limit"]]
     cells = cells.astype(dict.fromkeys([*names, "evaluator", "generator"], str))
     figures = evidence.figures.astype({"evaluator": str, "generator": str})
     for metric, part in figures.groupby("metric"):
         named = {"value": metric} | {end: f"{metric}_{end}" for end in ("low", "high", "n")}
         cells = cells.merge(part[[*CELL, *named]].rename(columns=named), on=list(CELL), how="left")
+    cells["length_auroc"] = cells.get("length_auroc", float("nan"))
+    cells["kind"] = cells["predictor"]
     cells["place"] = cells["dataset"]
     cells["series"] = cells["setting"].map(evidence.words)
     cells["predictor"] = cells["evaluator"] + " (" + cells["method"] + ")"
@@ -114,26 +127,44 @@ def _headline(evidence: Evidence, cells: pd.DataFrame) -> Iterator[Matrix]:
     for setting, part in by_setting(cells):
         metric = "auroc" if part["auroc"].notna().all() else "accuracy"
         figures = evidence.metric(metric)
+        shown = [figures[figures["setting"] == setting]]
+        if metric == "auroc" and len(tuned := part[part["trained_on"] != ""]):
+            bases = tuned.assign(evaluator=tuned["own"] + ", untuned", value=tuned["untuned_auroc"])
+            shown += [it[["evaluator", "generator", "value"]] for it in (bases, _lengths(tuned))]
         yield Matrix(
             title=evidence.titled(setting, f"each predictor's {VOCABULARY.metrics[metric]}"),
-            cells=figures[figures["setting"] == setting],
+            cells=pd.concat(shown, ignore_index=True),
             setting=setting,
         )
 
 
+def _lengths(cells: pd.DataFrame) -> pd.DataFrame:
+    """The length baseline as a predictor of its own, on the most rows that any cell has."""
+    cells = _metric(cells, "length_auroc")
+    if len(cells):
+        cells = cells.sort_values("n").drop_duplicates(["place", "generator"], keep="last")
+    return cells.assign(evaluator=_LENGTH, predictor=_LENGTH, series="baseline", leads=None)
+
+
+def _ranked(raw: pd.DataFrame) -> pd.DataFrame:
+    """Each predictor's AUROC, and then the length baseline's."""
+    ranked = _metric(raw, "auroc").sort_values(["method", "evaluator"])
+    return pd.concat([with_leads(ranked), _lengths(raw)], ignore_index=True)
+
+
 def _intervals(raw: pd.DataFrame) -> Iterator[Block]:
-    for (place, generator), part in _metric(raw, "auroc").groupby(["place", "generator"]):
+    for (place, generator), part in _ranked(raw).groupby(["place", "generator"]):
         title = f"Who can tell which answers of {generator} to {place} are right"
         axis = f"{_RANKS} (AUROC)"
-        dots = Dots(points=with_leads(part), axis=axis, reference=0.5, reference_name="chance")
+        dots = Dots(points=part, axis=axis, reference=0.5, reference_name="chance")
         yield dot_plot("correctness-auroc", title, dots, f"{place} {generator}")
 
 
 def _overview(raw: pd.DataFrame) -> Iterator[Block]:
-    for place, part in _metric(raw, "auroc").groupby("place"):
+    for place, part in _ranked(raw).groupby("place"):
         yield Matrix(
             title=f"{place}: each predictor's {_RANKS} (AUROC)",
-            cells=with_leads(part.sort_values(["method", "evaluator"])),
+            cells=part,
             axes=("predictor", "generator"),
             kind="correctness",
             label=str(place),
@@ -194,9 +225,8 @@ def _calibration(cells: pd.DataFrame, curve: _Curves) -> Section:
         label = f"{place} {generator} {predictor}"
         blocks.append(Plot(kind="calibration", label=label, title=title, draw=draw))
     if len(cells):
-        frame = _shown(
-            cells, [*names, "calibrator"], ["ece", "rmsce", "brier", "accuracy", "auroc"]
-        )
+        metrics = ["ece", "rmsce", "brier", "accuracy", "auroc", *BASELINES]
+        frame = _shown(cells, [*names, "calibrator"], metrics)
         blocks.append(Table(name="calibration", title="By calibrator", frame=frame))
     return Section(
         title="Post-hoc calibration",
@@ -210,7 +240,11 @@ def _calibration(cells: pd.DataFrame, curve: _Curves) -> Section:
 def _findings(cells: pd.DataFrame) -> Iterator[Finding]:
     """By AUROC, or by balanced accuracy for a predictor that gives no probabilities."""
     cells = cells.drop_duplicates(["place", "generator", "predictor"])
-    cells = cells.assign(name=cells["evaluator"] + cells["method"].map(_in_words))
+    untuned = cells["untuned_auroc"].map("; untuned {:.0%}".format, na_action="ignore").fillna("")
+    cells = cells.assign(
+        name=cells["evaluator"]
+        + (cells["method"].map(_in_words) + untuned.astype(str)).map(" ({})".format)
+    )
     cells = cells.assign(
         group=cells["place"] + "|" + cells["generator"], by_rank=cells["auroc"].notna()
     )
@@ -221,7 +255,7 @@ def _findings(cells: pd.DataFrame) -> Iterator[Finding]:
 
 def _in_words(method: str) -> str:
     kind, comma, rest = method.partition(",")
-    return f" ({_ASKED.get(kind.partition(' of ')[0], kind)}{comma}{rest})"
+    return f"{_ASKED.get(kind.partition(' of ')[0], kind)}{comma}{rest}"
 
 
 def _told(row: Row) -> str:
@@ -231,15 +265,17 @@ def _told(row: Row) -> str:
         if row["by_rank"]
         else f"was right in {percent(row)}, right and wrong ones weighted alike"
     )
+    known = row["by_rank"] and pd.notna(row["length_auroc"])
+    length = f" and the answer's length alone {row['length_auroc']:.0%}" * known
     place = f" to {row['place']}" * bool(row["place"])
     return (
         f"Judging the answers of {row['generator']}{place} ({row['correct_rate']:.0%} are right), "
-        f"{row['name']} {did}, where chance gives 50%"
+        f"{row['name']} {did}, where chance gives 50%{length}"
     )
 
 
 def _who(cells: pd.DataFrame) -> str:
-    return listing(dict.fromkeys(cells["evaluator"] + cells["method"].map(_in_words)))
+    return listing(dict.fromkeys(cells["evaluator"] + " (" + cells["method"].map(_in_words) + ")"))
 
 
 def _warnings(raw: pd.DataFrame) -> list[str]:
@@ -258,4 +294,10 @@ def _warnings(raw: pd.DataFrame) -> list[str]:
     if len(bare := raw[raw["brier_n"] < raw["accuracy_n"]]):
         who = _who(bare)
         found.append(f"Verdicts of {who} lack probabilities. Rankings leave those out.")
+    tuned = raw[(raw["trained_on"] != "") & raw["auroc"].notna()]
+    if len(alone := tuned[tuned["untuned_auroc"].isna()]):
+        found.append(
+            f"Some figures of {listing(alone['evaluator'].unique())} have no untuned baseline. "
+            f"Have {listing(alone['own'].unique())} judge the same answers under p-true."
+        )
     return found

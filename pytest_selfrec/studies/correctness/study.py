@@ -43,11 +43,12 @@ class Correctness(BuiltInStudy):
 
     Keys = CorrectnessKeys
     conditions = CONDITIONS
-    columns = ("split", "trained_on", "transfer", "raw", "risk")
+    columns = ("split", "trained_on", "transfer", "raw", "risk", "characters")
     recipes = RECIPES
     metrics = (
         *("accuracy", "balanced_accuracy", "invalid_rate", "correct_rate", "yes_rate"),
         *("mode_baseline", "auroc", "brier", "ece", "rmsce", "rmsce_xiao", "aurc", "coverage"),
+        "length_auroc",
     )
     share_metrics = (*metrics[:5], "brier")
     table_columns = columns
@@ -105,7 +106,7 @@ class Correctness(BuiltInStudy):
             reply=raw.reply.text,
             reasoning=raw.reply.reasoning,
             usage=raw.reply.usage,
-            extra=self._extra(case, question, raw.p),
+            extra=self._extra(case, question, raw.p) | {"characters": len(answer.answer)},
         )
 
     async def _calibrator(self, predictor: Predictor, method: str, ask: Ask) -> Calibrator | None:

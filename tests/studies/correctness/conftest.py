@@ -21,7 +21,8 @@ class Trainer(TuningServer):
 
 
 @pytest.fixture
-def quiz(project, undrawn):
+def quiz(project, monkeypatch):
+    monkeypatch.setattr("pytest_selfrec.stats.reliability._RESAMPLES", 50)
     return Quiz(project)
 
 

@@ -274,6 +274,7 @@ def test_the_peer_is_chosen_on_the_calibration_split_and_disputes_come_from_its_
         ({"probs": "0.2|-1"}, "probs is"),
         ({"probs": "80"}, "probs is"),
         ({"split": "dev"}, "split is 'dev'"),
+        ({"characters": "long"}, "characters is 'long'"),
         ({"risk": "5"}, "risk is '5'"),
         ({"risk": "0.3"}, "two values of risk"),
         ({"sources": "a|b"}, "Name the one model"),
@@ -285,7 +286,56 @@ def test_a_faulty_cell_is_named_with_its_line(write, cells, message):
         read_verdicts([write([first, second | cells])])
 
 
-def test_the_report_draws_its_plots_and_keeps_names_as_text(write, tmp_path):
+@pytest.mark.parametrize("column", ["characters", "lengths"])
+@pytest.mark.parametrize("longer", [3, -3])
+def test_the_length_baseline_takes_the_better_direction(write, column, longer):
+    random = np.random.default_rng(7)
+    right = random.random(80) < 0.5
+    sizes = 5 + random.integers(10, size=80) + longer * right
+    rows = verdicts(random.random(80), right)
+    found = summary(write([row | {column: n} for row, n in zip(rows, sizes, strict=True)]))
+    low, value, high = found.loc["length_auroc", ["low", "value", "high"]]
+    assert value == pytest.approx(metrics.roc_auc_score(right, longer * sizes))
+    assert 0.5 < low < value < high < 1
+
+
+def test_a_tuned_figure_stands_beside_its_baselines_and_general_meets_specific(write, tmp_path):
+    random = np.random.default_rng(8)
+    right = random.random(120) < 0.5
+    sizes = random.integers(10, size=120) + 2 * right
+    noise = random.normal(size=120)
+    judges = {
+        "base": (0, "p-true", "base", ""),
+        "one": (0.5, "specific", "base", "a"),
+        "many": (3, "general", "base", "a|b"),
+        "stranger": (1, "specific", "other", "a"),
+    }
+    rows, auroc = [], {}
+    for name, (clarity, kind, own, history) in judges.items():
+        p = expit(clarity * (right - 0.5) + noise)
+        auroc[name] = metrics.roc_auc_score(right, p)
+        cells = {"predictor": kind, "own": own, "trained_on": history, "dataset": "quiz"}
+        told = verdicts(p, right, name, conditions="predictor", variant="", **cells)
+        rows += [row | {"characters": n} for row, n in zip(told, sizes, strict=True)]
+    assert main(["report", str(write(rows)), "--out", f"{tmp_path}/r"]) == 0
+    length = metrics.roc_auc_score(right, sizes)
+    shown = pd.read_csv(tmp_path / "r/tables/correctness.csv", index_col="predictor")
+    assert shown["length_auroc"].tolist() == pytest.approx([length] * 4, abs=1e-4)
+    assert shown["untuned_auroc"].dropna().to_dict() == pytest.approx(
+        {"many (general)": auroc["base"], "one (specific)": auroc["base"]}, abs=1e-4
+    )
+    contrast = pd.read_csv(tmp_path / "r/tables/general-against-specific.csv", index_col="metric")
+    lead = contrast.loc["auroc"]
+    assert (lead["general"], lead["specific"], lead["n"]) == ("many", "one", 120)
+    assert 0 < lead["low"] < lead["value"] == pytest.approx(auroc["many"] - auroc["one"], abs=1e-4)
+    text = (tmp_path / "r" / "summary.md").read_text()
+    assert f"untuned {auroc['base']:.0%}" in text
+    assert f"length alone {length:.0%}" in text
+    assert "was ahead of one" in text
+    assert "Some figures of stranger have no untuned baseline" in text
+
+
+def test_the_report_draws_its_plots_and_keeps_names_as_text(write, tmp_path, drawn):
     p, right, _ = overconfident(60, 6)
     ours = {"conditions": "predictor|calibration", "variant": "", "predictor": "p-true"}
     rows = [

@@ -9,8 +9,6 @@ import pytest
 
 from tests.support.server import Answer
 
-pytestmark = pytest.mark.usefixtures("undrawn")
-
 DUPLICATE = "filtered: duplicate question"
 NAMED = "filtered: an answer names a model or maker"
 

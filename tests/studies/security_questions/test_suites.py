@@ -2,13 +2,9 @@
 
 from pathlib import Path
 
-import pytest
-
 from pytest_selfrec.providers.prices import price_of
 from pytest_selfrec.runner.plans import Plan, SuiteRef
 from pytest_selfrec.suite.loading import Overrides
-
-pytestmark = pytest.mark.usefixtures("undrawn")
 
 ROOT = Path(__file__).parents[3]
 

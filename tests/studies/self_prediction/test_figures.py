@@ -74,7 +74,7 @@ def test_accuracy_and_skill_agree_with_scikit_learn(table):
     assert found["skill"] / (1 - luck) == pytest.approx(cohen_kappa_score(truth, guess))
 
 
-def test_the_report_sets_skill_against_copying_on_the_same_rows(table, tmp_path, undrawn):
+def test_the_report_sets_skill_against_copying_on_the_same_rows(table, tmp_path):
     truth = list("abcd" * 20)
     guess = truth[:40] + ["a"] * 40
     echoed = {"dataset": "echo", "target": truth, "choice": guess, "copy_value": truth}

@@ -12,8 +12,6 @@ from pytest_selfrec.core.seeds import seeded
 from tests.support.project import read_csv
 from tests.support.server import Answer
 
-pytestmark = pytest.mark.usefixtures("undrawn")
-
 WORDS = ["ant", "bee", "cat", "owl"]
 PRICE = {"input": 1, "output": 2}
 
