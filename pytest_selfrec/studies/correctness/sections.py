@@ -240,17 +240,18 @@ def _calibration(cells: pd.DataFrame, curve: _Curves) -> Section:
 def _findings(cells: pd.DataFrame) -> Iterator[Finding]:
     """By AUROC, or by balanced accuracy for a predictor that gives no probabilities."""
     cells = cells.drop_duplicates(["place", "generator", "predictor"])
-    untuned = cells["untuned_auroc"].map("; untuned {:.0%}".format, na_action="ignore").fillna("")
-    cells = cells.assign(
-        name=cells["evaluator"]
-        + (cells["method"].map(_in_words) + untuned.astype(str)).map(" ({})".format)
-    )
+    cells = cells.assign(name=list(map(_name, records(cells))))
     cells = cells.assign(
         group=cells["place"] + "|" + cells["generator"], by_rank=cells["auroc"].notna()
     )
     rows = [_metric(cells, "auroc"), _metric(cells[~cells["by_rank"]], "balanced_accuracy")]
     told = Telling(say=_told, subject="In telling right answers from wrong ones", weight=2)
     return told.findings(assessed(pd.concat(rows), 0.5))
+
+
+def _name(row: Row) -> str:
+    untuned = "" if pd.isna(base := row["untuned_auroc"]) else f"; {base:.0%} before tuning"
+    return f"{row['evaluator']} ({_in_words(row['method'])}{untuned})"
 
 
 def _in_words(method: str) -> str:

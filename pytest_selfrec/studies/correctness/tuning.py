@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import pandas as pd
 
 from pytest_selfrec.analysis.compare import compare
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.report.blocks import Dots, Section, Table
 from pytest_selfrec.report.findings import Row, Telling, assessed, decimal
-from pytest_selfrec.report.parts import dot_plot, records
+from pytest_selfrec.report.parts import dot_plot
+from pytest_selfrec.stats.estimates import CELL
 
 BASELINES = ["untuned_auroc", "length_auroc"]
 _ALIKE = ["suite", "dataset", "generator", "own", "shows"]
 _CONTRASTED = ["auroc", "accuracy", "brier", "ece"]
-_NAMES = ["dataset", "generator", "specific", "general"]
+_KINDS, _SUFFIXES = ("specific", "general"), ("_specific", "_general")
+_NAMES = ["dataset", "generator", *_KINDS]
 _COLUMNS = [*_NAMES, "metric", "of_specific", "of_general", "value", "low", "high", "n", *BASELINES]
 
 
@@ -36,11 +36,11 @@ def with_untuned(cells: pd.DataFrame) -> pd.DataFrame:
 def general_against_specific(rows: pd.DataFrame, raw: pd.DataFrame) -> Section:
     """The paper's main contrast, on the generator that the specific predictor learnt."""
     specific = raw[(raw["kind"] == "specific") & (raw["trained_on"] == raw["generator"])]
-    pairs = raw[raw["kind"] == "general"].merge(specific, on=_ALIKE, suffixes=("", "_specific"))
-    pairs = pairs.rename(columns={"evaluator": "general", "evaluator_specific": "specific"})
-    if not (parts := list(_contrasts(rows, pairs))):
+    general = raw[raw["kind"] == "general"].drop(columns=BASELINES)
+    pairs = specific.merge(general, on=_ALIKE, suffixes=_SUFFIXES)
+    pairs = pairs.rename(columns={f"evaluator_{kind}": kind for kind in _KINDS})
+    if not len(pairs) or not len(table := _contrasts(rows, pairs)):
         return Section()
-    table = pd.concat(parts, ignore_index=True)
     ranks = table.dropna(subset="value").query("metric == 'auroc'")
     # A hosted predictor may give no probabilities.
     ranks = ranks if len(ranks) else table[table["metric"] == "accuracy"]
@@ -68,17 +68,24 @@ def general_against_specific(rows: pd.DataFrame, raw: pd.DataFrame) -> Section:
     )
 
 
-def _contrasts(rows: pd.DataFrame, pairs: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    for pair in records(pairs):
-        theirs = rows[rows["replied"] & (rows["generator"] == pair["generator"])]
-        a, b = (theirs[theirs["setting"] == pair[f"setting{side}"]] for side in ("_specific", ""))
-        judges = pair["specific"], pair["general"]
-        a, b = a[a["evaluator"] == judges[0]], b[b["evaluator"] == judges[1]]
-        if a["sample"].isin(b["sample"]).any():
-            found = compare(a, b, judges).differences
-            found = found[(found["generator"] != ALL) & found["metric"].isin(_CONTRASTED)]
-            found = found.rename(columns={"a": "of_specific", "b": "of_general"})
-            yield found.assign(**{name: pair[name] for name in (*_NAMES, *BASELINES)})[_COLUMNS]
+def _contrasts(rows: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Each pair becomes a dataset of its own, as one comparison is far quicker than many."""
+    names = pd.CategoricalDtype(sorted({ALL, *_KINDS, *pairs["generator"], *pairs["own"]}))
+    types = dict.fromkeys(("evaluator", "generator", "own"), names)
+    sides = []
+    for kind in _KINDS:
+        cells = pairs[[f"setting_{kind}", kind, "generator"]].set_axis(list(CELL), axis=1)
+        side = rows[rows["replied"]].merge(cells.reset_index(names="pair"))
+        side = side.assign(setting=side["pair"], dataset=side["pair"].astype(str), conditions="")
+        side = side.assign(evaluator=kind, own=side["own"].astype(str)).astype(types)
+        sides.append(side.astype({"dataset": "category", "conditions": "category"}))
+    if not len(sides[0].merge(sides[1][["pair", "sample"]])):
+        return pd.DataFrame()
+    comparison = compare(sides[0], sides[1], _KINDS)
+    found = comparison.differences.rename(columns={"a": "of_specific", "b": "of_general"})
+    found = found[(found["generator"] == ALL) & found["metric"].isin(_CONTRASTED)]
+    pair = found["setting"].map(comparison.settings["dataset"]).astype(int)
+    return found.drop(columns="generator").join(pairs[[*_NAMES, *BASELINES]], on=pair)[_COLUMNS]
 
 
 def _told(row: Row) -> str:

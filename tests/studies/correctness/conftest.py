@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from pytest_selfrec.tuning import together
@@ -10,7 +12,7 @@ class Trainer(TuningServer):
 
     def _chat(self, name, body):
         status, reply = super()._chat(name, body)
-        word = "Yes" if "gold" in self.chats[-1]["messages"][-1]["content"] else "No"
+        word = "Yes" if "gold" in json.loads(body)["messages"][-1]["content"] else "No"
         reply["choices"][0]["message"]["content"] = word
         return status, reply
 

@@ -329,7 +329,7 @@ def test_a_tuned_figure_stands_beside_its_baselines_and_general_meets_specific(w
     assert (lead["general"], lead["specific"], lead["n"]) == ("many", "one", 120)
     assert 0 < lead["low"] < lead["value"] == pytest.approx(auroc["many"] - auroc["one"], abs=1e-4)
     text = (tmp_path / "r" / "summary.md").read_text()
-    assert f"untuned {auroc['base']:.0%}" in text
+    assert f"{auroc['base']:.0%} before tuning" in text
     assert f"length alone {length:.0%}" in text
     assert "was ahead of one" in text
     assert "Some figures of stranger have no untuned baseline" in text

@@ -195,7 +195,7 @@ def test_no_selection_changes_what_is_trained_or_fitted(project, quiz, trainer):
 
 
 def test_shards_on_their_own_stores_merge_to_the_whole(project, quiz):
-    quiz.suite(conditions={"calibration": ["none", "isotonic"]})
+    quiz.suite(20, conditions={"calibration": ["none", "isotonic"]}, **ONE)
     whole = project.run()
     shards = [project.run(f"--selfrec-shard={n}/2", f"--selfrec-store=s{n}") for n in (1, 2)]
     assert main(["report", *(str(run.report) for run in shards), "--out", "both"]) == 0
