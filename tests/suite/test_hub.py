@@ -136,6 +136,11 @@ def test_hub_sets_serve_as_self_prediction_tasks_with_their_options_shown_once(
     }
 
 
+def test_a_missing_hub_file_names_the_command_that_fetches_it(project):
+    output = project.run(project.suite(dataset="data/xsum.jsonl")).output
+    assert f"selfrec data xsum --count 1000 --out {project.path}/data/xsum.jsonl" in output
+
+
 def test_sharegpt_gives_each_first_human_message_as_plain_text(fetch, tmp_path):
     def turn(who, value, **more):
         return {"from": who, "value": value, **more}

@@ -16,8 +16,6 @@ from pytest_selfrec.studies.texts import dataset_field
 from pytest_selfrec.suite.loading import Suite
 from pytest_selfrec.suite.source import KeyPath
 
-_DEFAULTS = {name: condition.levels[0] for name, condition in CONDITIONS.items()}
-
 
 class Cell(NamedTuple):
     """A row of the summary. It has a case for each judged question of its dataset."""
@@ -89,7 +87,8 @@ class Grid:
         ):
             levels = self.levels(evaluator, crossing)
             if levels and (levels["predictor"] != "answer-prob" or evaluator == generator):
-                made = Conditions(levels, leading=("predictor",), defaults=_DEFAULTS)
+                defaults = {name: CONDITIONS[name].levels[0] for name in levels}
+                made = Conditions(levels, leading=("predictor",), defaults=defaults)
                 yield Cell(dataset, evaluator, generator, self._conditions.setdefault(made, made))
 
     def _narrow(self, at: KeyPath, names: Sequence[str] | None, chosen: Sequence[str]) -> list[str]:
