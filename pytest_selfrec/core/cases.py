@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
@@ -39,8 +40,7 @@ class Conditions(Mapping[str, str]):
     """One crossing of a study's conditions, shared by all its cases. Each is a table column.
 
     ``leading`` names those whose bare level opens the test id. Any other closes the id as
-    ``name:level/`` where it differs from its entry in ``defaults``. One that is only in
-    ``defaults`` can be looked up and has a cell, but is not listed among the conditions.
+    ``name:level/`` where it differs from its entry in ``defaults``.
     """
 
     __slots__ = ("_cells", "_levels", "head", "tail")
@@ -52,8 +52,7 @@ class Conditions(Mapping[str, str]):
         leading: tuple[str, ...] = (),
         defaults: Mapping[str, str] | None = None,
     ) -> None:
-        self._levels = dict(levels)
-        self._cells = {**(defaults or {}), **levels}
+        self._levels = self._cells = dict(levels)
         self.head = "".join(f"{escape(levels[name])}/" for name in leading)
         self.tail = "".join(
             f"{name}:{escape(level)}/"
@@ -75,6 +74,13 @@ class Conditions(Mapping[str, str]):
 
     def __repr__(self) -> str:
         return repr(self._levels)
+
+
+def undeclared(conditions: Conditions, names: Container[str]) -> Conditions:
+    """A copy that does not list some conditions, though they keep their levels and cells."""
+    found = copy(conditions)
+    found._levels = {name: level for name, level in conditions.items() if name not in names}
+    return found
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

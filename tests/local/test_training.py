@@ -188,3 +188,11 @@ def test_a_training_that_cannot_work_saves_nothing(tiny, child, tmp_path, change
     assert isinstance(error, ModelUnavailable)
     assert message in str(error)
     assert (other, [path.name for path in tmp_path.iterdir()]) == (None, ["b"])
+
+
+def test_without_shuffle_neighbours_share_a_step_in_every_epoch():
+    lessons = [training.Lesson((n,), 1) for n in range(8)]
+    settings = TuningSettings(batch_size=2, epochs=2, shuffle=False)
+    in_order = [lessons[n : n + 2] for n in (0, 2, 4, 6)] * 2
+    assert training._batches(lessons, settings) == in_order
+    assert training._batches(lessons, replace(settings, shuffle=True)) != in_order

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from pytest_selfrec.core.cases import Conditions
+from pytest_selfrec.core.cases import Conditions, undeclared
 from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.conditions import Condition
@@ -96,7 +96,6 @@ def usable_crossings(study: Study) -> list[Conditions]:
         if fault := _fault(suite, levels):
             left_out[fault] = None
         else:
-            levels = {name: level for name, level in levels.items() if name not in unused}
             for author in _example_authors(suite, levels):
                 kept[study.crossing({**levels, "examples_by": author})] = None
     if left_out:
@@ -105,7 +104,7 @@ def usable_crossings(study: Study) -> list[Conditions]:
             message = f"no case is left: there is only {sentence}. Change the format."
             raise suite.source.error(["conditions"], message)
         study.notes.append(f"Left out: {sentence}.")
-    return list(kept)
+    return [undeclared(crossing, unused) for crossing in kept]
 
 
 def _completed(study: Study) -> Iterator[dict[str, str]]:
