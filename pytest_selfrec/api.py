@@ -71,8 +71,7 @@ def run(
         assert runner.service is not None
         return _finish(runner.service, plan, options, strict)
     finally:
-        if runner.service:
-            runner.service.discard()
+        runner.discard()
 
 
 def _plan(suite: AnyPath | Mapping[str, Any], options: RunOptions) -> Plan:

@@ -12,17 +12,16 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import pytest
 
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.runner.plans import Plan, SuiteRef
+from pytest_selfrec.runner.runner import STOPPED, Answer
 from pytest_selfrec.runner.service import Selected
 from pytest_selfrec.suite.loading import Overrides
 
-Answer = tuple[Literal["ok", "skipped", "failed", "stopped"], Any]
-STOPPED: Answer = ("stopped", None)
 _PACKED = "selfrec_properties"
 
 

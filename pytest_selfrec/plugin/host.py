@@ -1,71 +1,63 @@
-"""The engine's side of the plugin: this process, or the controller under xdist."""
+"""The engine's side of the plugin: in this process or its child, or under xdist the controller."""
 
 from __future__ import annotations
 
-import asyncio
 import json
 import threading
-import traceback
-from collections.abc import Awaitable, Callable, Generator, Mapping
-from concurrent.futures import CancelledError, Future
+from collections.abc import Generator, Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Any
 
 import pytest
 
-from pytest_selfrec.core.errors import BudgetReached, MissingKey, SelfrecError, Unusable
 from pytest_selfrec.core.text import visible
 from pytest_selfrec.plugin import garbage
-from pytest_selfrec.plugin.channel import STOPPED, Answer, selections_from, unpack_properties
+from pytest_selfrec.plugin.channel import selections_from, unpack_properties
 from pytest_selfrec.plugin.flags import run_options
 from pytest_selfrec.plugin.terminal import Terminal
 from pytest_selfrec.runner.plans import Plan
-from pytest_selfrec.runner.runner import INTERRUPTED, Runner
-from pytest_selfrec.runner.service import Ending, Selected, Service
+from pytest_selfrec.runner.process import RunnerProcess, is_worth_a_process
+from pytest_selfrec.runner.runner import INTERRUPTED, Answer, Runner, portable, stopping_at_signals
+from pytest_selfrec.runner.service import Ending, Selected
 
-_METHODS = (
-    "results",
-    "results_anew",
-    "withdraw",
-    "verdict",
-    "generations",
-    "ask",
-    "gate",
-    "forecast",
-)
 _HOST: pytest.StashKey[Host] = pytest.StashKey()
 _lock = threading.Lock()
 
 
-def host_of(config: pytest.Config) -> Host:
-    """The session's host, made at its first use. Under xdist, several threads ask for it."""
+def host_of(config: pytest.Config, whole: Mapping[Plan, Selected] | None = None) -> Host:
+    """The session's host, made at its first use. Under xdist, several threads ask for it.
+
+    ``whole`` is what was selected, if the session has no test but those of suite files. Only then
+    may the engine leave this process, in which a user's tests and fixtures could patch things.
+    """
     with _lock:
         if _HOST not in config.stash:
-            config.stash[_HOST] = Host(config)
+            config.stash[_HOST] = Host(config, whole or {})
     return config.stash[_HOST]
 
 
 class Host:
     """Ties a ``Runner`` to the session: it answers the tests, and stops and ends with pytest."""
 
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, whole: Mapping[Plan, Selected]) -> None:
         self._config = config
         self._terminal = Terminal(config)
-        self._runner = Runner(run_options(config), self._terminal.say)
-        self._preparing: asyncio.Future[None] | None = None
+        options = run_options(config)
+        kind = RunnerProcess if is_worth_a_process(whole, options) else Runner
+        self._runner: Runner | RunnerProcess = kind(options, self._terminal.say)
+        self._terminal.progress.follow(self._runner.progress)
         self._channels: set[Any] = set()
         self._signals: ExitStack | None = None
         self._failures = 0
-        self._closed = False
         self._ending = Ending()
         config.pluginmanager.register(self)
 
     def prepare(self, selections: Mapping[Plan, Selected]) -> Future[Answer]:
-        return self._prepare(lambda: selections)
+        return self._runner.prepare(lambda: selections)
 
     def call(self, method: str, *args: Any) -> Future[Answer]:
-        assert method in _METHODS
-        return self._submit(lambda service: getattr(service, method)(*args))
+        return self._runner.call(method, *args)
 
     def serve(self, channel: Any, message: str) -> None:
         """Answer a worker. This runs in execnet's receiving thread, so it must not block."""
@@ -76,14 +68,16 @@ class Host:
 
         def send(answer: Future[Answer]) -> None:
             try:
-                text = json.dumps([number, *answer.result()])
-            except Exception as error:  # A fault of ours or of a plugin. The worker must hear.
-                text = json.dumps([number, "failed", "".join(traceback.format_exception(error))])
+                text = json.dumps([number, *portable(answer)])
+            except (TypeError, ValueError) as error:  # A plugin's value. The worker must hear.
+                text = json.dumps([number, "failed", f"the answer cannot be sent: {error}"])
             with suppress(OSError):
                 channel.send(text)
 
         self._channels.add(channel)
-        answer = self._prepare(selections) if method == "prepare" else self.call(method, *args)
+        answer = (
+            self._runner.prepare(selections) if method == "prepare" else self.call(method, *args)
+        )
         answer.add_done_callback(send)
 
     @pytest.hookimpl(tryfirst=True)
@@ -94,7 +88,7 @@ class Host:
         """Take the signals, which only the main thread can: under xdist another made this host."""
         if self._signals is None:
             self._signals = ExitStack()
-            self._signals.enter_context(self._runner.stopping_at_signals())
+            self._signals.enter_context(stopping_at_signals(self._runner.stop))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Stop at once under ``-x``. xdist would wait for each worker's test, a gate's too."""
@@ -113,17 +107,17 @@ class Host:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        service = self._runner.service
         try:
-            self._close()
-            if service and session.exitstatus != pytest.ExitCode.USAGE_ERROR:
-                self._ending = service.end()
+            self._terminal.progress.stop()
+            for channel in list(self._channels):
+                with suppress(OSError):
+                    channel.close()
+            report = session.exitstatus != pytest.ExitCode.USAGE_ERROR
+            self._ending = self._runner.finish(report=report)
         except KeyboardInterrupt:
             self._ending = Ending(["Stopped before the report was written. Replies are stored."])
             session.exitstatus = pytest.ExitCode.INTERRUPTED
         finally:
-            if service:
-                service.discard()
             if self._signals:
                 self._signals.close()
         if self._ending.failed and session.exitstatus == pytest.ExitCode.OK:
@@ -139,44 +133,3 @@ class Host:
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
         prefix.append(self._ending.matrix_html)
-
-    def _prepare(self, selections: Callable[[], Mapping[Plan, Selected]]) -> Future[Answer]:
-        async def prepare(service: Service) -> None:
-            await service.prepare(selections())
-            self._terminal.progress.follow(service.sweep)
-
-        async def once(service: Service) -> None:
-            self._preparing = self._preparing or asyncio.ensure_future(prepare(service))
-            await self._preparing
-
-        return self._submit(once)
-
-    def _submit(self, work: Callable[[Service], Awaitable[Any]]) -> Future[Answer]:
-        answer: Future[Answer] = Future()
-        answer.set_running_or_notify_cancel()
-
-        def finish(done: Future[Any]) -> None:
-            try:
-                answer.set_result(("ok", done.result()))
-            except CancelledError:
-                answer.set_result(STOPPED)
-            except (MissingKey, BudgetReached, Unusable) as error:
-                answer.set_result(("skipped", visible(str(error))))
-            except SelfrecError as error:
-                answer.set_result(("failed", visible(str(error))))
-            except Exception as error:
-                answer.set_exception(error)
-
-        if self._closed:
-            answer.set_result(STOPPED)
-        else:
-            self._runner.submit(work).add_done_callback(finish)
-        return answer
-
-    def _close(self) -> None:
-        self._closed = True
-        self._terminal.progress.stop()
-        for channel in list(self._channels):
-            with suppress(OSError):
-                channel.close()
-        self._runner.close()

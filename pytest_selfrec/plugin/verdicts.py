@@ -11,7 +11,7 @@ import pytest
 
 from pytest_selfrec.core.cases import Verdict
 from pytest_selfrec.plugin import garbage
-from pytest_selfrec.plugin.channel import Answer, ChannelLink, Link, pack_properties
+from pytest_selfrec.plugin.channel import ChannelLink, Link, pack_properties
 from pytest_selfrec.plugin.items import (
     ForecastItem,
     GateItem,
@@ -23,6 +23,7 @@ from pytest_selfrec.plugin.items import (
 )
 from pytest_selfrec.runner.judging import SKIPPED, Result, as_property
 from pytest_selfrec.runner.plans import Plan
+from pytest_selfrec.runner.runner import Answer
 from pytest_selfrec.runner.service import Selected, verdict_from
 
 _PATIENCE_WITH_WORKERS = 3.0
@@ -37,6 +38,7 @@ class Verdicts:
         self._is_worker = hasattr(config, "workerinput")
         self._only_setup = config.option.setuponly or config.option.setupplan
         self._prepared = False
+        self._whole: dict[Plan, Selected] = {}
         self._ready: dict[str, dict[int, Any]] = {}
         self._last: pytest.Item | None = None
         """The latest test to ask for its result, or to end without asking."""
@@ -48,7 +50,7 @@ class Verdicts:
             return ChannelLink(self._config.workerinput["selfrec"], self._config)  # type: ignore[attr-defined]
         from pytest_selfrec.plugin.host import host_of
 
-        return host_of(self._config)
+        return host_of(self._config, self._whole)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Have pytest-timeout time only the body of a user's test, and not its verdict's wait."""
@@ -65,6 +67,8 @@ class Verdicts:
             self._prepared = True
             garbage.spare_collected(self._config, len(item.session.items))
             if not self._only_setup and (selections := self._selections(item.session.items)):
+                if all(isinstance(each, SuiteItem) for each in item.session.items):
+                    self._whole = selections
                 kind, value = self._link.prepare(selections).result()
                 if kind == "failed":
                     raise pytest.UsageError(value)

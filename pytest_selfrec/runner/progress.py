@@ -7,10 +7,13 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from pytest_selfrec.core.text import one_line
-from pytest_selfrec.runner.sweep import Sweep
+
+Source = Callable[[], tuple[int, int, str, list[str]]]
+"""Gives the cases done, the cases in all, what else there is to say, and any alerts."""
 
 _TICK_SECONDS = 0.25
 _TICKS_A_LINE = 80
@@ -30,8 +33,8 @@ class Progress:
         self._drawn = False
         self._begun = False
 
-    def follow(self, sweep: Sweep) -> None:
-        threading.Thread(target=self._tick, args=[sweep], name="selfrec-bar", daemon=True).start()
+    def follow(self, source: Source) -> None:
+        threading.Thread(target=self._tick, args=[source], name="selfrec-bar", daemon=True).start()
 
     def clear(self) -> None:
         """Take the bar away before something else is written."""
@@ -48,18 +51,19 @@ class Progress:
         self.clear()
         os.close(self._fd)
 
-    def _tick(self, sweep: Sweep) -> None:
+    def _tick(self, source: Source) -> None:
         began, said = time.monotonic(), set[str]()
         for tick in itertools.count(1):
-            self._stopped.wait(_TICK_SECONDS)
-            done, total, detail = sweep.progress()
+            if self._stopped.wait(_TICK_SECONDS):
+                return
+            done, total, detail, alerts = source()
             minutes, seconds = divmod(int(time.monotonic() - began), 60)
             parts = [f"{done:,}/{total:,} done", detail, f"{minutes}:{seconds:02}"]
             text = one_line(", ".join(filter(None, parts)))
             with self._lock:
                 if self._stopped.is_set():
                     return
-                for alert in set(sweep.alerts()) - said if done < total else ():
+                for alert in set(alerts) - said if done < total else ():
                     said.add(alert)
                     self._line(one_line(alert, 700))
                 if self._is_terminal and total:

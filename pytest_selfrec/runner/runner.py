@@ -5,17 +5,27 @@ from __future__ import annotations
 import asyncio
 import signal
 import threading
-from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Future
+import traceback
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
+from pytest_selfrec.core.errors import BudgetReached, MissingKey, SelfrecError, Unusable
+from pytest_selfrec.core.text import visible
 from pytest_selfrec.runner.options import RunOptions
+from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.progress import Progress
-from pytest_selfrec.runner.service import Service
+from pytest_selfrec.runner.service import Ending, Selected, Service
 
 T = TypeVar("T")
+Answer = tuple[Literal["ok", "skipped", "failed", "stopped"], Any]
+"""A value for a test, or the outcome that stands for its lack, with the reason."""
 
+STOPPED: Answer = ("stopped", None)
+_METHODS = (
+    *("results", "results_anew", "withdraw", "verdict", "generations", "ask", "gate", "forecast"),
+)
 INTERRUPTED = "it was stopped by Ctrl-C"
 _SIGNALS: dict[signal.Signals, tuple[Any, str]] = {
     signal.SIGINT: (signal.default_int_handler, INTERRUPTED),
@@ -35,6 +45,8 @@ class Runner:
         self.options = options
         self.service: Service | None = None
         self._say = say
+        self._preparing: asyncio.Future[None] | None = None
+        self._closed = False
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._serve, name="selfrec", daemon=True)
         self._thread.start()
@@ -48,17 +60,36 @@ class Runner:
 
         return asyncio.run_coroutine_threadsafe(opened(), self._loop)
 
+    def prepare(self, selections: Callable[[], Mapping[Plan, Selected]]) -> Future[Answer]:
+        """Make ready to judge these cases. Only the first call of a run does anything."""
+
+        async def prepare(service: Service) -> None:
+            await service.prepare(selections())
+
+        async def once(service: Service) -> None:
+            self._preparing = self._preparing or asyncio.ensure_future(prepare(service))
+            await self._preparing
+
+        return self._answer(once)
+
+    def call(self, method: str, *args: Any) -> Future[Answer]:
+        """Call one of the service's coroutines for a test, which may be in another process."""
+        assert method in _METHODS
+        return self._answer(lambda service: getattr(service, method)(*args))
+
+    def progress(self) -> tuple[int, int, str, list[str]]:
+        """The sweep's ``progress``, and then its ``alerts``. Any thread may ask."""
+        if self.service is None:
+            return 0, 0, "", []
+        return *self.service.sweep.progress(), self.service.sweep.alerts()
+
     def complete(self, work: Callable[[Service], Awaitable[T]]) -> T:
         """Do a whole run's work, with a progress line, and close however it ends."""
         progress = Progress()
-
-        async def followed(service: Service) -> T:
-            progress.follow(service.sweep)
-            return await work(service)
-
+        progress.follow(self.progress)
         try:
-            with self.stopping_at_signals():
-                return self.submit(followed).result()
+            with stopping_at_signals(self.stop):
+                return self.submit(work).result()
         except KeyboardInterrupt:
             self.stop(INTERRUPTED)
             raise
@@ -71,35 +102,48 @@ class Runner:
         if self.service and not self._loop.is_closed():
             self.service.sweep.stop(reason)
 
-    @contextmanager
-    def stopping_at_signals(self) -> Iterator[None]:
-        """Have Ctrl-C and SIGTERM stop the sending at once, then raise ``KeyboardInterrupt``.
-
-        A signal that the program handles or ignores is left to it.
-        """
-
-        def handle(number: int, frame: object) -> None:
-            self.stop(_SIGNALS[signal.Signals(number)][1])
-            raise KeyboardInterrupt
-
-        ours = [number for number, (was, _) in _SIGNALS.items() if signal.getsignal(number) == was]
-        if threading.current_thread() is not threading.main_thread():
-            ours = []
-        for number in ours:
-            signal.signal(number, handle)
+    def finish(self, *, report: bool) -> Ending:
+        """Close, write the report if it is wanted, and say how the run went."""
         try:
-            yield
+            self.close()
+            return self.service.end() if self.service and report else Ending()
         finally:
-            for number in ours:
-                if signal.getsignal(number) is handle:
-                    signal.signal(number, _SIGNALS[number][0])
+            self.discard()
+
+    def discard(self) -> None:
+        """Remove the run's temporary files."""
+        if self.service:
+            self.service.discard()
 
     def close(self) -> None:
         """Drop what is under way, and close the models and the store. Call it once."""
+        self._closed = True
         stopped = self.service and self.service.sweep.stopped
         asyncio.run_coroutine_threadsafe(self._shut_down(), self._loop)
         if threading.current_thread() is not self._thread:
             self._thread.join(_SECONDS_IF_STOPPED if stopped else _SECONDS_TO_CLOSE)
+
+    def _answer(self, work: Callable[[Service], Awaitable[Any]]) -> Future[Answer]:
+        answer: Future[Answer] = Future()
+        answer.set_running_or_notify_cancel()
+
+        def finish(done: Future[Any]) -> None:
+            try:
+                answer.set_result(("ok", done.result()))
+            except CancelledError:
+                answer.set_result(STOPPED)
+            except (MissingKey, BudgetReached, Unusable) as error:
+                answer.set_result(("skipped", visible(str(error))))
+            except SelfrecError as error:
+                answer.set_result(("failed", visible(str(error))))
+            except Exception as error:
+                answer.set_exception(error)
+
+        if self._closed:
+            answer.set_result(STOPPED)
+        else:
+            self.submit(work).add_done_callback(finish)
+        return answer
 
     def _serve(self) -> None:
         self._loop.run_forever()
@@ -115,3 +159,34 @@ class Runner:
                 await asyncio.wait(tasks, timeout=0.5)
         finally:
             self._loop.stop()
+
+
+def portable(answer: Future[Answer]) -> Answer:
+    """An answer for another process, which must also hear of a fault of ours or of a plugin."""
+    if error := answer.exception():
+        return "failed", "".join(traceback.format_exception(error))
+    return answer.result()
+
+
+@contextmanager
+def stopping_at_signals(stop: Callable[[str], None]) -> Iterator[None]:
+    """Have Ctrl-C and SIGTERM stop the sending at once, then raise ``KeyboardInterrupt``.
+
+    A signal that the program handles or ignores is left to it.
+    """
+
+    def handle(number: int, frame: object) -> None:
+        stop(_SIGNALS[signal.Signals(number)][1])
+        raise KeyboardInterrupt
+
+    ours = [number for number, (was, _) in _SIGNALS.items() if signal.getsignal(number) == was]
+    if threading.current_thread() is not threading.main_thread():
+        ours = []
+    for number in ours:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number in ours:
+            if signal.getsignal(number) is handle:
+                signal.signal(number, _SIGNALS[number][0])

@@ -1,0 +1,95 @@
+"""A long sweep's engine in a process of its own."""
+
+import asyncio
+import os
+import signal
+import threading
+
+import psutil
+import pytest
+
+from pytest_selfrec.runner.options import RunOptions
+from pytest_selfrec.runner.plans import Plan, SuiteRef
+from pytest_selfrec.runner.process import is_worth_a_process
+from pytest_selfrec.runner.service import Selected
+from tests.support.project import Run, knowing
+
+pytestmark = pytest.mark.skipif(os.cpu_count() < 2, reason="one core gets no second process")
+
+ANY_RUN_IS_LONG = "import pytest_selfrec.runner.process as it\nit._FEWEST_CASES = 1\n"
+GATE = {"metric": "accuracy", "min": 0.9}
+
+
+def interrupt(process, engine):
+    os.killpg(process.pid, signal.SIGINT)
+
+
+def kill_pytest(process, engine):
+    process.kill()
+
+
+def kill_the_engine(process, engine):
+    engine.kill()
+
+
+@pytest.mark.parametrize(
+    ("end", "said"),
+    [
+        (interrupt, "stopped by Ctrl-C"),
+        pytest.param(kill_pytest, "", marks=pytest.mark.slow),
+        pytest.param(kill_the_engine, "process ended with status -9", marks=pytest.mark.slow),
+    ],
+)
+def test_however_it_ends_nothing_is_left_running_or_paid_for_twice(project, end, said):
+    project.suite(
+        samples=20,
+        models={"a": {"concurrency": 1}, "b": {}},
+        evaluators="a",
+        generators="b",
+        gates=[GATE],
+    )
+    (project.path / "conftest.py").write_text(ANY_RUN_IS_LONG)
+    (out := project.path / "out").mkdir()
+    (out / "summary.md").write_text("Passed: the older run")
+    reached, ended = threading.Event(), threading.Event()
+
+    async def judge(call):
+        if len(project.judged) == 10:
+            reached.set()
+            await asyncio.to_thread(ended.wait, 120)
+            await asyncio.sleep(0.5)
+        return knowing(call)
+
+    project.judge = judge
+    with project.start("--selfrec-report=out") as process:
+        assert reached.wait(120), process.kill()
+        (engine,) = psutil.Process(process.pid).children()
+        end(process, engine)
+        ended.set()
+        output = process.communicate(timeout=120)[0]
+    assert (process.returncode != 0, said in output) == (True, True), output
+    psutil.wait_procs([engine], timeout=3 * engine.is_running())
+    assert not engine.is_running() or engine.status() == psutil.STATUS_ZOMBIE
+    assert len(project.judged) == 10
+    if end is not kill_pytest:
+        assert not any("Passed" in path.read_text() for path in out.glob("*.md"))
+
+    with project.start("--selfrec-report=out") as process:
+        output = process.communicate(timeout=120)[0]
+    assert (process.returncode, "41 passed" in output) == (0, True), output
+    assert len(project.judged) == 41, "only the request that was in flight is sent again"
+    assert Run(0, "", out, {}).figure("accuracy") == 1
+
+
+def test_the_users_own_code_stays_in_their_process(project, monkeypatch):
+    monkeypatch.setattr("pytest_selfrec.runner.process._FEWEST_CASES", 1)
+    (project.path / "judge.py").write_text("def compare(input, texts):\n    return 1\n")
+    options = RunOptions.of(project.path, {})
+    project.suite(plugins="judge.py")
+    (project.path / "f.suite.yaml").write_text(
+        "study: audit\ndataset: data.jsonl\nevaluators: f\ngenerators: [gpt-5.4, haiku-4.5]\n"
+        "models: {f: {function: 'judge.py:compare'}}\n"
+    )
+    for name in "sf":
+        plan = Plan(SuiteRef(project.path / f"{name}.suite.yaml"), name, options.overrides)
+        assert not is_worth_a_process({plan: Selected([0])}, options)
