@@ -44,11 +44,16 @@ def is_worth_a_process(selections: Mapping[Plan, Selected], options: RunOptions)
         return False
     for suite in (plan.suite for plan in selections):
         known = (it for kind in get_args(Kind) for it in suite.extensions(kind).values())
-        if not all(getattr(it, "__module__", "").startswith("pytest_selfrec.") for it in known):
+        if not all(map(_is_built_in, known)):
             return False
         if suite.plugins or any(suite.models[name].function for name in suite.keys.models):
             return False
     return (os.cpu_count() or 1) > 1
+
+
+def _is_built_in(extension: object) -> bool:
+    code = extension.func if isinstance(extension, partial) else extension
+    return str(getattr(code, "__module__", "")).startswith("pytest_selfrec.")
 
 
 class RunnerProcess:

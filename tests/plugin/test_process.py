@@ -63,9 +63,11 @@ def test_however_it_ends_nothing_is_left_running_or_paid_for_twice(project, end,
     project.judge = judge
     with project.start("--selfrec-report=out") as process:
         assert reached.wait(120), process.kill()
-        (engine,) = psutil.Process(process.pid).children()
-        end(process, engine)
-        ended.set()
+        try:
+            (engine,) = psutil.Process(process.pid).children()
+            end(process, engine)
+        finally:
+            ended.set()
         output = process.communicate(timeout=120)[0]
     assert (process.returncode != 0, said in output) == (True, True), output
     psutil.wait_procs([engine], timeout=3 * engine.is_running())
@@ -85,11 +87,13 @@ def test_the_users_own_code_stays_in_their_process(project, monkeypatch):
     monkeypatch.setattr("pytest_selfrec.runner.process._FEWEST_CASES", 1)
     (project.path / "judge.py").write_text("def compare(input, texts):\n    return 1\n")
     options = RunOptions.of(project.path, {})
-    project.suite(plugins="judge.py")
+    monkeypatch.setattr("pytest_selfrec.runner.process._is_built_in", lambda _: True)
+    project.suite("plain")
+    project.suite("s", plugins="judge.py")
     (project.path / "f.suite.yaml").write_text(
         "study: audit\ndataset: data.jsonl\nevaluators: f\ngenerators: [gpt-5.4, haiku-4.5]\n"
         "models: {f: {function: 'judge.py:compare'}}\n"
     )
-    for name in "sf":
+    for name in ("plain", "s", "f"):
         plan = Plan(SuiteRef(project.path / f"{name}.suite.yaml"), name, options.overrides)
-        assert not is_worth_a_process({plan: Selected([0])}, options)
+        assert is_worth_a_process({plan: Selected([0])}, options) == (name == "plain")
