@@ -168,3 +168,12 @@ def test_the_manuals_example_runs(project, capsys):
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert "Empty DataFrame" not in capsys.readouterr().out
     assert Path("reports/readable/report.html").is_file()
+
+
+def test_an_encoding_other_than_utf8_is_named(project, capsys):
+    table = "sample,evaluator,sources,choice\n1,café,café|thé,1\n1,café,thé|café,2\n"
+    Path("table.csv").write_bytes(table.encode("cp1252"))
+    assert "1252" in repr(selfrec.load("table.csv"))
+    assert main(["report", "table.csv", "--out", "out"]) == 0
+    assert "1252" in capsys.readouterr().out
+    assert "1252" in Path("out/summary.md").read_text()

@@ -13,7 +13,7 @@ from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import check_folder
 from pytest_selfrec.report.manifest import Manifest
 from pytest_selfrec.report.prompts import PROMPTS
-from pytest_selfrec.report.tables import join_reports, read_verdicts, table_path
+from pytest_selfrec.report.tables import join_reports, read_verdicts, reading_notes, table_path
 from pytest_selfrec.report.writer import MANIFEST, MANIFEST_FORMAT, VERDICTS, write_manifest
 from pytest_selfrec.suite.registry import model_facts
 
@@ -69,6 +69,7 @@ def _join_manifests(out: Path, paths: list[Path], table: pd.DataFrame) -> None:
             "stopped_early": _if_any(runs, "stopped_early", "stopped once its gates were decided"),
             "suites": [it for run in runs for it in run.records("suites")],
         }
+    content["notes"] = [*(content.get("notes") or ()), *reading_notes(paths)]
     write_manifest(out, content | {"tables": list(map(str, paths)), "models": models})
 
 

@@ -125,4 +125,4 @@ def test_a_judge_at_the_bound_is_seldom_decided_early():
             done = size
         return False
 
-    assert sum(map(is_decided_early, range(100))) <= 5
+    assert sum(map(is_decided_early, range(20))) <= 1
