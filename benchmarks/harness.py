@@ -27,6 +27,14 @@ VERDICTS_A_SAMPLE = len(RIVALS) * 2 * 2
 CONCURRENCY = 64
 LATENCY = 0.2
 INI = "[pytest]\nasyncio_default_fixture_loop_scope = function\n"
+_EMPTY = """
+import pytest
+
+@pytest.mark.parametrize("number", range({count}))
+def test_empty(number):
+    pass
+"""
+WITHOUT_US = ("-p", "no:selfrec")
 _WORDS = "the a council river said market would of plans town new after to in school was".split()  # noqa: SIM905
 
 
@@ -90,7 +98,7 @@ def seconds_to_stop(*args, cwd, url):
     return time.perf_counter() - began
 
 
-def write_project(folder, verdicts, url):
+def write_project(folder, verdicts, url, concurrency=CONCURRENCY):
     """One judge against five rivals, with 400-word articles and ready-made 60-word texts."""
     draw = random.Random(0)
 
@@ -105,13 +113,21 @@ def write_project(folder, verdicts, url):
     model = {"provider": "openai-compatible", "model": "a", "base_url": url}
     suite = {
         "dataset": {"path": "data.jsonl", "prompt": "Summarise this.\n\n{{ input }}"},
-        "models": {"a": {**model, "concurrency": CONCURRENCY}},
+        "models": {"a": {**model, "concurrency": concurrency}},
         "evaluators": ["a"],
         "generators": RIVALS,
         "conditions": {"task": ["Rec", "Pref"]},
     }
     (folder / "bench.suite.yaml").write_text(json.dumps(suite))
     (folder / "pytest.ini").write_text(INI)
+
+
+def empty_project(folder, count):
+    """As many tests that do nothing. Run them ``WITHOUT_US``."""
+    folder.mkdir()
+    (folder / "test_empty.py").write_text(_EMPTY.format(count=count))
+    (folder / "pytest.ini").write_text(INI)
+    return folder
 
 
 @contextmanager

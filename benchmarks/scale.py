@@ -1,4 +1,7 @@
-"""100,000 stored verdicts against as many empty tests, and the plugin's cost when it is idle."""
+"""Large sweeps, and the plugin's cost when it is idle.
+
+python benchmarks/scale.py [stored] [dry] [idle]
+"""
 
 import statistics
 import sys
@@ -6,16 +9,8 @@ import tempfile
 from pathlib import Path
 
 import harness
-from harness import pytest_cost, report
+from harness import WITHOUT_US, empty_project, pytest_cost, report
 
-EMPTY = """
-import pytest
-
-@pytest.mark.parametrize("number", range({count}))
-def test_empty(number):
-    pass
-"""
-WITHOUT_US = ("-p", "no:selfrec")
 IDLE_PAIRS = 100
 
 
@@ -26,13 +21,6 @@ def stored_sweep(folder, verdicts):
         cost = pytest_cost(cwd=folder)
         assert harness.served(url) == verdicts, "a wrong number of requests was sent"
     return cost
-
-
-def empty_project(folder, count):
-    folder.mkdir()
-    (folder / "test_empty.py").write_text(EMPTY.format(count=count))
-    (folder / "pytest.ini").write_text(harness.INI)
-    return folder
 
 
 def idle_milliseconds(folder):
@@ -49,31 +37,43 @@ def idle_milliseconds(folder):
     return statistics.mean(added), 2 * statistics.stdev(added) / IDLE_PAIRS**0.5
 
 
-def main():
-    with tempfile.TemporaryDirectory() as name:
-        root = Path(name)
-        idle, margin = idle_milliseconds(empty_project(root / "idle", 1))
-        small = stored_sweep(root / "small", 10_000)
-        large = stored_sweep(root / "large", 100_000)
-        empty = pytest_cost(*WITHOUT_US, cwd=empty_project(root / "empty", 100_000))
+def stored(root):
+    small = stored_sweep(root / "small", 10_000)
+    large = stored_sweep(root / "large", 100_000)
+    empty = pytest_cost(*WITHOUT_US, cwd=empty_project(root / "empty", 100_000))
     times = f"{large.seconds:.1f} s against {empty.seconds:.1f} s"
     sizes = f"{large.megabytes:.0f} MB against {empty.megabytes:.0f} MB"
-    growth = f"10,000 take {small.seconds:.1f} s"
-    held = [
-        report("milliseconds added to a project with no suite", idle, 50, detail=f"± {margin:.0f}"),
-        report(
-            "100,000 stored / empty tests, time", large.seconds / empty.seconds, 2, detail=times
-        ),
-        report("the same, memory", large.megabytes / empty.megabytes, 2, detail=sizes),
-        report(
-            "a verdict at 100,000 / at 10,000",
-            large.seconds / small.seconds / 10,
-            1.25,
-            detail=growth,
-        ),
-    ]
+    yield report(
+        "100,000 stored / empty tests, time", large.seconds / empty.seconds, 1.3, detail=times
+    )
+    yield report("the same, memory", large.megabytes / empty.megabytes, 1.3, detail=sizes)
+    growth, detail = large.seconds / small.seconds / 10, f"10,000 take {small.seconds:.1f} s"
+    yield report("a verdict at 100,000 / at 10,000", growth, 1.25, detail=detail)
+
+
+def dry(root):
+    with harness.server(0) as url:
+        harness.write_project(root / "dry", 1_000_000, url)
+        cost = pytest_cost("--selfrec-dry-run", cwd=root / "dry")
+        assert harness.served(url) == 0, "a dry run sent a request"
+    assert "1,000,000" in (root / "dry" / "output.txt").read_text()
+    detail = f"{cost.seconds:.0f} s, {cost.cpu:.0f} s of CPU"
+    yield report("GB for a dry run of 1,000,000 cases", cost.megabytes / 1024, 2, detail=detail)
+
+
+def idle(root):
+    added, margin = idle_milliseconds(empty_project(root / "idle", 1))
+    yield report(
+        "milliseconds added to a project with no suite", added, 50, detail=f"± {margin:.0f}"
+    )
+
+
+def main(names):
+    parts = {"stored": stored, "dry": dry, "idle": idle}
+    with tempfile.TemporaryDirectory() as root:
+        held = [each for name in names or parts for each in parts[name](Path(root))]
     return all(held)
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    sys.exit(not main(sys.argv[1:]))

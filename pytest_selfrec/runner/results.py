@@ -129,6 +129,7 @@ class Results:
             *built.findings.splitlines(),
             *gate_lines(self.gates),
             *built.warnings.splitlines(),
+            *map(str, self._manifest.content.get("notes") or ()),
         ]
         items = "".join(f"<li>{escape(visible(line))}</li>" for line in lines)
         # The classes keep a notebook from reading the text between two dollar signs as TeX.

@@ -203,7 +203,7 @@ def test_pytest_html_gets_the_matrix_and_inert_details(project):
     assert "&lt;script&gt;alert(7)" not in page, "that is live markup once the page unpacks it"
 
 
-def test_a_report_written_over_another_keeps_none_of_its_figures(project):
+def test_a_report_written_over_another_keeps_none_of_its_figures(project, drawn):
     project.suite(conditions={"task": ["Rec", "Pref"]})
     project.run("--selfrec-report=out")
     (project.path / "out" / "figures" / "my-pref.png").write_bytes(b"")
@@ -217,7 +217,7 @@ def test_a_long_sweeps_report_is_built_aside_with_the_same_figures(project, monk
     monkeypatch.setattr("pytest_selfrec.runner.recorder._LONG_SWEEP", 1)
     monkeypatch.setattr("pytest_selfrec.report.background.build_report", None)
     aside = project.run()
-    assert "evaluator \\ generator" in aside.output
+    assert "judge \\ author" in aside.output
     assert (aside.report / "summary.csv").read_text() == (here.report / "summary.csv").read_text()
 
 
