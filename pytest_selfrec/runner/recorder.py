@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LONG_SWEEP = 2000
+_FILE_OF_A_PAGE = re.compile(r'(?:href="|class="file">)((?:figures|tables)/[\w.-]+)["<]')
 
 
 class Recorder:
@@ -138,8 +139,8 @@ def clear_conclusions(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
     if (page := folder / "report.html").is_file():
         # The next page's writer removes the figures and tables that the last one links to.
-        links = re.findall(r'"(?:figures|tables)/[^"]+"', page.read_text("utf-8", "replace"))
-        hidden = "".join(f"<a href={link}></a>" for link in links)
+        links = _FILE_OF_A_PAGE.findall(page.read_text("utf-8", "replace"))
+        hidden = "".join(f'<a href="{link}"></a>' for link in links)
         page.write_text(f"<p>The run ended before its report was written.</p>{hidden}", "utf-8")
 
 
