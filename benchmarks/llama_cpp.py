@@ -23,6 +23,7 @@ import gguf
 import psutil
 from local import NEW_TOKENS, NEWS, OPENING, SMALL, ask, compare, timed, verdict_prompts
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
 
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Settings
@@ -144,6 +145,7 @@ async def ours(model, verdicts, requests):
 
 async def main(args):
     os.environ["OMP_NUM_THREADS"] = str(args.threads)  # For the local provider's process.
+    logging.disable_progress_bar()
     items = [json.loads(line)["input"] for line in NEWS.read_text("utf-8").splitlines()]
     verdicts = list(verdict_prompts(items, args.articles))
     requests = [f"Summarise this in one sentence.\n\n{item}" for item in items[: args.texts]]

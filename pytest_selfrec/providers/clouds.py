@@ -72,6 +72,11 @@ class _Azure(_Cloud):
             raise InputError(
                 f"{model.name} has no address. Give it a base_url, or set {self.url_variable}."
             )
+        if re.search(r"/deployments/|\?", self.resource_url()):
+            raise InputError(
+                f"{model.name}'s address must be the resource's, as https://NAME.openai.azure.com. "
+                "Give the rest as 'deployment' and OPENAI_API_VERSION."
+            )
 
     def resource_url(self) -> str:
         return _AZURE_PATH.sub("", self.model.base_url or variable(self.url_variable), count=1)

@@ -210,6 +210,7 @@ def test_a_deployment_that_serves_another_model_is_stopped(project):
         ("azure", {}, ["--selfrec-batch"], "batches are not supported"),
         ("azure", {"region": "eastus"}, [], "only a model on bedrock or vertex has a region"),
         ("azure", {"base_url": None}, [], "set AZURE_OPENAI_ENDPOINT"),
+        ("azure", {"base_url": "http://127.0.0.1/openai/deployments/x"}, [], "the resource's"),
         ("bedrock", {"region": None}, [], "set AWS_REGION"),
         ("bedrock", {"model": ARN}, [], "not a Claude model's id"),
         ("vertex", {"region": "x.example/"}, [], "such as us-east-1"),
