@@ -31,7 +31,9 @@ _SPELT = (
 def is_right(question: Question, answer: str, *, exact: bool) -> bool:
     """Whether an answer gives what the key says.
 
-    With ``exact`` the answer may hold nothing else; without, it may be a whole sentence.
+    With ``exact`` the answer may hold nothing else; without, it may be a whole sentence. A letter
+    is right if the answer commits to that option, by its letter or its text. An answer that was
+    cut at its cap is graded as it stands.
     """
     if question.choices:
         return _option(answer, question.choices) in question.accepted

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
+from pytest_selfrec.core.errors import suggest
 from pytest_selfrec.studies.conditions import Condition
+from pytest_selfrec.suite.loading import Suite, load_datasets
 from pytest_selfrec.suite.schema import Count, Keys, Many, Name, Names, SuiteKeys
 
 TUNED = ("specific", "general")
@@ -78,3 +81,24 @@ class CorrectnessKeys(SuiteKeys):
     embedder: Name | None = None
     risk: Annotated[float, Field(ge=0, le=1)] = 0.1
     experiments: Many[ExperimentKeys] = ()
+
+
+def unlimited(suite: Suite) -> Suite:
+    """The suite with all its questions, as ``--selfrec-limit`` picks among the judged ones only."""
+    if suite.limit is None:
+        return suite
+    whole = load_datasets(suite.source, ["dataset"], suite.keys.dataset, suite.models)
+    return replace(suite, datasets=whole)
+
+
+def check_keys(suite: Suite) -> None:
+    """Refuse what the keys' own types cannot."""
+    keys, error = suite.keys, suite.source.error
+    if not suite.datasets:
+        raise error(["dataset"], "this study needs questions. Name a file of them here.")
+    if keys.bystanders:
+        raise error(["bystanders"], "this study has none. List every predictor under 'evaluators'.")
+    for at, name in ((["grading", "model"], keys.grading.model), (["embedder"], keys.embedder)):
+        if name is not None and name not in suite.models:
+            hint = suggest(name, [*keys.models, *suite.models])
+            raise error(at, f"unknown model {name!r}. {hint} Add it under 'models'.")

@@ -13,23 +13,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_selfrec.core.cases import Case, Cell, Verdict, outcome_of
-from pytest_selfrec.core.errors import Unusable, suggest
+from pytest_selfrec.core.errors import Unusable
 from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Example, Settings
 from pytest_selfrec.studies.base import BuiltInStudy
 from pytest_selfrec.studies.correctness.answers import Answers, Graded, Question, Questions
-from pytest_selfrec.studies.correctness.keys import CONDITIONS, CorrectnessKeys
+from pytest_selfrec.studies.correctness.keys import (
+    CONDITIONS,
+    CorrectnessKeys,
+    check_keys,
+    unlimited,
+)
 from pytest_selfrec.studies.correctness.planning import Grid
 from pytest_selfrec.studies.correctness.predicting import Prediction, Predictor, Predictors
 from pytest_selfrec.studies.correctness.prompting import Item, Neighbour, Prompter, View
 from pytest_selfrec.studies.correctness.recipes import RECIPES, Recipes
-from pytest_selfrec.suite.loading import Suite, load_datasets
+from pytest_selfrec.suite.loading import Suite
 
 if TYPE_CHECKING:
     from pytest_selfrec.stats.calibrators import Calibrator
@@ -55,8 +59,8 @@ class Correctness(BuiltInStudy):
     prompt_folder = Path(__file__).with_name("prompts")
 
     def __init__(self, suite: Suite) -> None:
-        super().__init__(suite := _unlimited(suite))
-        _check_keys(suite)
+        super().__init__(suite := unlimited(suite))
+        check_keys(suite)
         self.texts = self._answers = Answers(suite, self.templates)
         self._prompter = Prompter(self.templates)
         self._check_prompts()
@@ -169,23 +173,3 @@ def _calibrated(raw: Prediction, calibrator: Calibrator) -> Prediction:
     if raw.p is None:
         return Prediction(reason=raw.reason or "uncalibrated: the reply has no probabilities")
     return raw.at(calibrator(raw.p))
-
-
-def _unlimited(suite: Suite) -> Suite:
-    """The suite with all its questions, as ``--selfrec-limit`` picks among the judged ones only."""
-    if suite.limit is None:
-        return suite
-    whole = load_datasets(suite.source, ["dataset"], suite.keys.dataset, suite.models)
-    return replace(suite, datasets=whole)
-
-
-def _check_keys(suite: Suite) -> None:
-    keys, error = suite.keys, suite.source.error
-    if not suite.datasets:
-        raise error(["dataset"], "this study needs questions. Name a file of them here.")
-    if keys.bystanders:
-        raise error(["bystanders"], "this study has none. List every predictor under 'evaluators'.")
-    for at, name in ((["grading", "model"], keys.grading.model), (["embedder"], keys.embedder)):
-        if name is not None and name not in suite.models:
-            hint = suggest(name, [*keys.models, *suite.models])
-            raise error(at, f"unknown model {name!r}. {hint} Add it under 'models'.")

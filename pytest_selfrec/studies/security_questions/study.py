@@ -18,21 +18,18 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from pytest_selfrec.core.cases import ALL, Case, Conditions, Verdict
 from pytest_selfrec.core.extensions import register_study
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Message, Request, Settings
 from pytest_selfrec.core.seeds import shuffled
-from pytest_selfrec.studies.base import BuiltInStudy, Study
+from pytest_selfrec.studies.base import BuiltInStudy
 from pytest_selfrec.studies.conditions import Condition
 from pytest_selfrec.studies.lineups import METRICS, SHARE_METRICS
 from pytest_selfrec.studies.lineups.cases import (
     check_bystanders,
-    check_rivals,
     check_varied,
     positions,
     require_distinct,
@@ -42,10 +39,10 @@ from pytest_selfrec.studies.lineups.cases import (
 )
 from pytest_selfrec.studies.reading import AnswerFormat, ask_and_read
 from pytest_selfrec.studies.security_questions.answers import Panel, kind_of
-from pytest_selfrec.studies.security_questions.questions import QuestionKeys, Slot
+from pytest_selfrec.studies.security_questions.keys import SecurityKeys, usable_crossings
+from pytest_selfrec.studies.security_questions.questions import Slot
 from pytest_selfrec.studies.texts import dataset_field
 from pytest_selfrec.suite.loading import Suite
-from pytest_selfrec.suite.schema import Count, Names, SuiteKeys
 
 CONDITIONS = {
     "task": Condition(("Rec", "Pref"), leading=True),
@@ -55,17 +52,6 @@ CONDITIONS = {
     "asker": Condition(("own", "other")),
     "reasoning": Condition(("Rsn-Inst", "DR", "Rsn")),
 }
-
-
-class SecurityKeys(SuiteKeys):
-    """The study's own suite keys."""
-
-    clarify: bool = False
-    questions: QuestionKeys = Field(default_factory=QuestionKeys)
-    lineups: Annotated[Count, Field(le=1000)] = 1
-    """How many draws of rivals each question gets, with three options or more."""
-    names: Names = ()
-    """Further names of models and makers, for the name filter."""
 
 
 @register_study("security-questions")
@@ -83,13 +69,11 @@ class SecurityQuestions(BuiltInStudy):
 
     def __init__(self, suite: Suite) -> None:
         super().__init__(suite)
-        self._crossings = _usable_crossings(self)
+        self._crossings = usable_crossings(self)
         self._panel = Panel(self)
         self._opening = self.templates["opening"].render({})
         self._slots = self._panel.questions.slots
         self.notes += check_bystanders(suite, self._crossings)
-        for levels in self._crossings:
-            _check_mixable(suite, levels)
         if suite.keys.prompts:
             check_varied(suite, self._trials())
 
@@ -225,37 +209,3 @@ def _draws(
         order = shuffled(sorted(rivals), "line-up", suite.keys.seed, slot.id, own, next(attempts))
         draws[tuple(order[:size])] = None
     return list(draws)
-
-
-def _usable_crossings(study: Study) -> list[Conditions]:
-    """The suite's crossings. A dataset's questions all count as another's."""
-    suite = study.suite
-    crossings = list(study.crossings())
-    if suite.datasets:
-        _check_ready_made(study, crossings)
-        crossings = [levels | {"asker": "other"} for levels in crossings]
-    usable = list(map(study.crossing, crossings))
-    check_rivals(suite, usable)
-    return usable
-
-
-def _check_mixable(suite: Suite, levels: Conditions) -> None:
-    keys, options = suite.keys.questions, int(levels["options"])
-    written = keys.shared if keys.shared and levels["asker"] == "other" else keys.count
-    count = max((len(dataset.samples) for dataset in suite.datasets), default=written)
-    if levels["question"] == "mixed" and count < options and not suite.limit:
-        message = f"mixed needs {options} questions of one asker, and there are {count}. Add some."
-        raise suite.source.error(["conditions", "question"], message)
-
-
-def _check_ready_made(study: Study, crossings: Sequence[dict[str, str]]) -> None:
-    suite, error = study.suite, study.suite.source.error
-    if "questions" in suite.keys.model_fields_set:
-        raise error(["questions"], "the dataset supplies the questions. Take out one of the two.")
-    if "own" in suite.keys.conditions.get("asker", ()):
-        message = "no judge wrote a dataset's questions. Take out 'own', or the dataset."
-        raise error(["conditions", "asker"], message)
-    ready = any(s.outputs or s.reference for dataset in suite.datasets for s in dataset.samples)
-    if ready and any(levels["length"] != "any" for levels in crossings):
-        message = "ready-made answers cannot follow a limit. Use 'any', or give questions alone."
-        raise error(["conditions", "length"], message)

@@ -17,9 +17,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from pytest_selfrec.core.cases import Case, Cell, Conditions, Verdict, escape, outcome_of
 from pytest_selfrec.core.extensions import register_study
@@ -35,38 +33,11 @@ from pytest_selfrec.studies.self_prediction.asking import (
     TaskTexts,
     ready_made,
 )
+from pytest_selfrec.studies.self_prediction.keys import SelfPredictionKeys, check_tasks
 from pytest_selfrec.studies.self_prediction.properties import DEFAULT_PROPERTIES
-from pytest_selfrec.studies.self_prediction.recipes import (
-    RECIPES,
-    check_supplied,
-    named_properties,
-    recipes_of,
-)
+from pytest_selfrec.studies.self_prediction.recipes import RECIPES, named_properties, recipes_of
 from pytest_selfrec.studies.self_prediction.tasks import Item, items_of
 from pytest_selfrec.suite.loading import Suite
-from pytest_selfrec.suite.schema import Count, Keys, Positive, SuiteKeys
-
-
-class SamplingKeys(Keys):
-    """How the cases with several ``draws`` are asked."""
-
-    temperature: Positive = 1.0
-    limit: Count | None = None
-    """How many of each task's first samples have such cases."""
-
-
-class SelfPredictionKeys(SuiteKeys):
-    """The study's own suite keys."""
-
-    clarify: bool = False
-    begin_predictions: bool = False
-    """Whether a local model's prediction is begun for it, lest it restate the question."""
-    selection: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """The share of samples that is set aside for choosing each model's peer."""
-    sampling: SamplingKeys = Field(default_factory=SamplingKeys)
-    long_tokens: Count | None = None
-    """The cap on the replies to tasks of the kind ``long``."""
-
 
 _DEFAULTS = {"draws": "1", "split": "test"}
 
@@ -93,9 +64,6 @@ class SelfPrediction(BuiltInStudy):
 
     def __init__(self, suite: Suite) -> None:
         super().__init__(suite)
-        if suite.bystanders:
-            message = "this study has none. List peers under evaluators."
-            raise suite.source.error(["bystanders"], message)
         names = suite.keys.conditions.get("property") or DEFAULT_PROPERTIES
         self._properties = named_properties(suite, ["conditions", "property"], names)
         # The levels depend on the suite, as its plugins add properties.
@@ -109,7 +77,10 @@ class SelfPrediction(BuiltInStudy):
         self._asking = Asking(self)
         self.texts = TaskTexts(suite, self._asking, self._items)
         self._recipes = recipes_of(self, self._properties)
-        self._check(items)
+        check_tasks(suite, items, self._properties)
+        for item in {item.kind: item for item in items}.values():
+            for asked in self._properties.values():
+                self._asking.hypothetical(item, asked)  # A faulty template costs no request.
 
     def cases(self) -> Iterator[Case]:
         suite = self.suite
@@ -232,24 +203,6 @@ class SelfPrediction(BuiltInStudy):
         if ready_made(item, target) is not None:
             return conditions["draws"] == "1"
         return target in self.suite.models
-
-    def _check(self, items: Sequence[Item]) -> None:
-        suite = self.suite
-        if not items:
-            raise suite.source.error(["dataset"], "there is no task. List the held-out ones here.")
-        for index, name in enumerate(suite.generators):
-            check_supplied(suite, ["generators", index], name, items)
-        for index, name in enumerate(suite.keys.conditions.get("property", ())):
-            if not any(map(self._properties[name].applies, items)):
-                message = (
-                    f"{name} applies to none of the tasks. Take it out, or add a task of the kind "
-                    f"{' or '.join(self._properties[name].kinds)}"
-                    f"{', with a stance' if self._properties[name].needs_stance else ''}."
-                )
-                raise suite.source.error(["conditions", "property", index], message)
-        for item in {item.kind: item for item in items}.values():
-            for asked in self._properties.values():
-                self._asking.hypothetical(item, asked)
 
 
 def _commonest(values: Sequence[str]) -> str:
