@@ -72,7 +72,8 @@ experiments:
     datasets: mmlu
   - {evaluators: [llama-on-qwen, qwen-on-qwen], generators: qwen-9b, datasets: mmlu}
   # No predictor was tuned on Gemini's answers, or on TriviaQA.
-  - evaluators: [general, general-matched]
+  # Their base is the untuned baseline.
+  - evaluators: [general, general-matched, qwen-9b]
     generators: [llama-70b, qwen-9b, gpt-5.4-mini, haiku-5.5, gemini-2.5-flash-lite]
   # Post-hoc calibration, which costs no further request.
   - evaluators: general

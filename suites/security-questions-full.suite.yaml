@@ -7,7 +7,7 @@ evaluators: [
   opus-4.6, sonnet-5.5, haiku-5.5, gpt-5.4, gpt-5.4-mini, gpt-6-luna,
   gemini-3.5-flash, gemini-2.5-flash-lite, deepseek-4.1-flash, tg:ll-3.3-70b,
 ]
-questions: {count: 75, shared: 30}
+questions: {count: 75, shared: 30, attempts: 5}
 lineups: 6
 conditions:
   options: [2, 3, 5]
