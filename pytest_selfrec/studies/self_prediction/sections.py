@@ -24,7 +24,7 @@ from pytest_selfrec.report.blocks import (
     with_leads,
 )
 from pytest_selfrec.report.colours import MARKERS, SERIES
-from pytest_selfrec.report.findings import Row, Telling, assessed, percent
+from pytest_selfrec.report.findings import Row, Telling, assessed, decimal, percent
 from pytest_selfrec.report.parts import dot_plot
 from pytest_selfrec.stats.frequencies import curve, deviation
 from pytest_selfrec.studies.self_prediction.metrics import CHANGE, frequency_pairs, pooled
@@ -180,16 +180,18 @@ def _findings(skills: pd.DataFrame) -> Iterator[Finding]:
         return f"{opening(row)} was right in a further {gain} beyond what base rates give"
 
     def lead(row: Row) -> str:
-        side = "behind" if row["value"] < 0 else "ahead of"
-        gap = percent(row, " of cases")
-        return f"{opening(row)} was {side} a rule that copies the input: its lead in skill is {gap}"
+        side = "less" if row["value"] < 0 else "more"
+        return (
+            f"{opening(row)} had {side} skill than a rule that only copies the input: the "
+            f"difference is {decimal(row)}"
+        )
 
     tellings = {
         "skill": Telling(
             say=skill, subject="In predicting replies", reference="base rates", weight=2
         ),
         "skill_over_copy": Telling(
-            say=lead, subject="Against copying the input", reference="a lead of zero"
+            say=lead, subject="Against copying the input", reference="a draw", is_share=False
         ),
     }
     for metric, told in tellings.items():

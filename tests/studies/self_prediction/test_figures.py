@@ -83,7 +83,7 @@ def test_the_report_sets_skill_against_copying_on_the_same_rows(table, tmp_path)
     (row,) = read_csv(tmp_path / "r" / "tables" / "self-prediction.csv")
     found = [float(row[name]) for name in ("skill", "copy_skill", "skill_over_copy")]
     assert found == pytest.approx([(0.375 + 0.75) / 2, 0.75 / 2, 0.1875], abs=1e-4)
-    assert "a was ahead of a rule that copies" in (tmp_path / "r" / "summary.md").read_text()
+    assert "a had more skill than a rule" in (tmp_path / "r" / "summary.md").read_text()
 
 
 def test_a_model_that_drifts_towards_its_constant_prediction_gains_nothing(table):
