@@ -1,12 +1,25 @@
-"""The manual's tables that come from the code. Run this file to bring them up to date."""
+"""Reading the manual. Run this file to bring its generated tables up to date."""
 
 import re
+import shlex
 from pathlib import Path
 
 from pytest_selfrec import cli
 from pytest_selfrec.plugin import flags
 
-REFERENCE = Path(__file__).parents[2] / "docs" / "suites.md"
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = ROOT / "docs" / "suites.md"
+
+
+def blocks(page, language=r"\w+"):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    split = (shlex.split(line.removeprefix(".venv/bin/"), comments=True) for line in lines)
+    return [words for words in split if words[:1] in (["pytest"], ["selfrec"])]
 
 
 def rows(name):

@@ -149,7 +149,7 @@ def test_a_teams_prompt_reads_columns_and_conversations(project):
         ({"prompts": {"judge": "{{ texts }} {{ row.topik }}"}}, "topik"),
         ({"prompts": {"judge": "{{ texts }}"}, "criteria": {"x": "X"}}, "criterion is not shown"),
         ({"function": LONGER, "criteria": {"x": "X", "y": "Y"}}, "not told the criterion"),
-        ({"function": LONGER, "judges": [], "prompts": {"judge": "{{ texts }}"}}, "no judge is one"),
+        ({"function": LONGER, "judges": [], "prompts": {"judge": "{{ texts }}"}}, "for models"),
         ({"verdicts": "absent.csv"}, "there is no file"),
         ({"rows": [{"input": "q", "output": "a"}], "judges": "jk"}, "seems to hold texts"),
         ({"rows": [{"input": "q", "by": name} for name in "ab"]}, "seems to hold texts"),
