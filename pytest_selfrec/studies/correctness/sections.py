@@ -250,7 +250,8 @@ def _findings(cells: pd.DataFrame) -> Iterator[Finding]:
 
 
 def _name(row: Row) -> str:
-    untuned = "" if pd.isna(base := row["untuned_auroc"]) else f"; {base:.0%} before tuning"
+    base: float = row["untuned_auroc"]
+    untuned = "" if pd.isna(base) else f"; {base:.0%} before tuning"
     return f"{row['evaluator']} ({_in_words(row['method'])}{untuned})"
 
 

@@ -84,8 +84,8 @@ def _contrasts(rows: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     comparison = compare(sides[0], sides[1], _KINDS)
     found = comparison.differences.rename(columns={"a": "of_specific", "b": "of_general"})
     found = found[(found["generator"] == ALL) & found["metric"].isin(_CONTRASTED)]
-    pair = found["setting"].map(comparison.settings["dataset"]).astype(int)
-    return found.drop(columns="generator").join(pairs[[*_NAMES, *BASELINES]], on=pair)[_COLUMNS]
+    found["pair"] = found["setting"].map(comparison.settings["dataset"]).astype(int)
+    return found.drop(columns="generator").join(pairs[[*_NAMES, *BASELINES]], on="pair")[_COLUMNS]
 
 
 def _told(row: Row) -> str:
