@@ -139,4 +139,7 @@ def logistic(design: Design, y: Floats) -> tuple[Floats, Floats]:
         if np.abs(step).max() < TINY**0.5:
             break
     moved = np.linalg.solve(curvature, design.by_sample(weight * (y - p)).T).T
-    return coefficients, moved * _spent(design.rows)
+    # A sample that holds much of what is known of the last column has drawn the fit to itself.
+    told = np.bincount(design.rows.sample, weight * _rise(p) * design.columns[-1] ** 2, len(moved))
+    leverage = np.minimum(told / max(told.sum(), TINY), 0.5)
+    return coefficients, moved * _spent(design.rows) / (1 - leverage)[:, None]
