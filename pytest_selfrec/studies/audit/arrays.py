@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -90,11 +89,6 @@ class Setting:
     def of(self, judge: int) -> Judgments:
         """One judge's valid verdicts."""
         return self.valid.take(self.valid.judge == judge)
-
-    def in_units(self, judge: int) -> Judgments:
-        """All that one judge was asked, on its own scale."""
-        rows = self.asked.take(self.asked.judge == judge)
-        return replace(rows, y=self.low[judge] + self.span[judge] * rows.y)
 
     @cached_property
     def lengths(self) -> list[LengthFit | None]:

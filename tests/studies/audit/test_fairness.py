@@ -35,8 +35,8 @@ def false_alarms(table, metric):
 
 def own_figure(table):
     (setting,) = each_setting(table)
-    rows = setting.in_units(0)
-    return Sides(rows).figures(rows.y).value[0]
+    rows = setting.of(0)
+    return setting.low[0] + setting.span[0] * Sides(rows).figures(rows.y).value[0]
 
 
 def found_when_planted(table, metric):

@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from pytest_selfrec.analysis.compare import compare
 from pytest_selfrec.stats.ranking import ahead, standings
 from pytest_selfrec.studies.audit.arrays import each_setting
 from pytest_selfrec.studies.audit.truth import Truth
 from tests.support.coverage import coverage, thinned
-from tests.support.panels import World, checked, fairness_of, figures
+from tests.support.panels import World, checked, fairness_of, figures, redrawn
 
 FORMATS = pytest.mark.parametrize("paired", [True, False], ids=["pairs", "scores"])
 
@@ -135,6 +136,22 @@ def test_the_panels_ranking_ignores_own_votes_and_a_strict_judges_absence():
         standings(fairness_of(checked(each)).panel.impartial()).value for each in (cells, skewed)
     )
     assert other - other.mean() == pytest.approx(plain - plain.mean(), abs=1e-3)
+
+
+@pytest.mark.slow
+@FORMATS
+def test_the_paired_change_in_a_bias_covers(paired):
+    """Every judge gets noisier, and one gains a bias. The truth is the population's change."""
+    size = {"paired": paired, "samples": 3000}
+    sides = [checked(World(bias=bias, noise=1 + bias / 2, **size).cells()) for bias in (0, 1)]
+    a, b = (figures(side).loc["self_bias", "value"].droplevel("generator") for side in sides)
+    covered = []
+    for seed in range(12):
+        drawn = (redrawn(side, 60, np.random.default_rng(seed)) for side in sides)
+        change = compare(*drawn, metric="self_bias").differences.set_index("evaluator")
+        covered += list((b - a).between(change["low"], change["high"]))
+    print(f"covered in {sum(covered)} of {len(covered)}")
+    assert np.mean(covered) >= 0.9
 
 
 def test_intervals_cover_in_a_short_simulation():
