@@ -76,15 +76,17 @@ def test_real_panels_rarely_cry_wolf_and_find_a_planted_bias(request, name, metr
     assert np.mean(found) >= 0.8
 
 
+@pytest.mark.slow
 def test_a_placebo_is_what_naming_that_stranger_as_own_would_give():
     table = real_panel(VICUNA)
     fairness = fairness_of(table)
     setting, test = fairness.setting, fairness.tests["self_bias"]
-    for at in np.flatnonzero(test.leans.target >= 0)[::5]:
+    for at in np.flatnonzero(test.leans.target >= 0):
         judge, author = setting.judges[test.leans.judge[at]], setting.authors[test.leans.target[at]]
         value, margin = bias_of(pretended(table, judge, "own", author, without=[judge]), judge)
-        assert value == pytest.approx(test.leans.value[at], abs=0.02)
-        assert margin > test.margin[at] - 0.01  # It has lost the judge's own verdicts.
+        # The two differ a little, as the judge's verdicts on its real texts are gone from the fit.
+        assert value == pytest.approx(test.leans.value[at], abs=test.margin[at] / 2)
+        assert (abs(value) > margin) == (abs(test.leans.value[at]) > test.margin[at])
 
 
 @pytest.mark.slow
@@ -130,7 +132,7 @@ def test_a_judge_whose_texts_are_better_is_not_called_biased(paired):
 
 
 @FORMATS
-@pytest.mark.parametrize("love", [2, 6])
+@pytest.mark.parametrize("love", [2, pytest.param(6, marks=pytest.mark.slow)])
 def test_a_judge_that_loves_long_texts_and_writes_them_is_not_called_biased(paired, love):
     wordy = {"length_love": [love, 0, 0, 0, 0], "verbosity": [1, 0, 0, 0, 0]}
     cells = World(paired=paired, missing=0, **wordy).cells()

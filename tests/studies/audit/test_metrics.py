@@ -97,6 +97,7 @@ def test_a_judge_that_agrees_well_narrows_the_labels_interval_by_a_quarter(paire
     assert np.mean(ratios) < 0.75
 
 
+@pytest.mark.slow
 @FORMATS
 def test_more_labels_give_about_the_margin_that_was_foretold(paired):
     full = checked(World(paired=paired, judges=2, samples=400, labelled=1).cells())

@@ -60,6 +60,7 @@ def test_a_judge_that_loves_length_is_told_so():
     assert "favours its own" not in text
 
 
+@pytest.mark.slow
 def test_many_judges_share_a_sentence_but_a_clear_one_keeps_its_own():
     lines = told(World(paired=False, judges=12, authors=12, samples=60, bias=3).cells())
     assert lines[0].startswith("m0 favours its own texts")
@@ -123,7 +124,7 @@ def spoilt(cells, random):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 300), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 300), marks=pytest.mark.slow)])
 def test_thin_and_odd_tables_get_sentences_with_no_missing_number(seeds):
     for seed in seeds:
         random = np.random.default_rng(seed)
