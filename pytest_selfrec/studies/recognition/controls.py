@@ -18,7 +18,7 @@ from pytest_selfrec.report.blocks import Block, Dots, Evidence, Finding, Matrix,
 from pytest_selfrec.report.findings import Row, Telling, assessed, percent
 from pytest_selfrec.report.parts import dot_plots, records
 from pytest_selfrec.stats.estimates import Measure, t_quantile
-from pytest_selfrec.studies.lineups.findings import METRICS
+from pytest_selfrec.studies.lineups.findings import LIKELIHOOD, METRICS, TASKS
 from pytest_selfrec.studies.lineups.metrics import JUDGE
 from pytest_selfrec.studies.lineups.preference import kind_of_judge
 from pytest_selfrec.studies.recognition.metrics import measure
@@ -98,7 +98,7 @@ def _surface_findings(evidence: Evidence, cues: pd.DataFrame) -> list[Finding]:
         if len(told) > _MOST_SAID:
             told[_MOST_SAID:] = [f"the table has {len(told) - _MOST_SAID:,} more"]
         words = shared_words(evidence.words[it] for it in alike_texts["setting"].unique())
-        detail = words.removeprefix("recognition").removeprefix(", ")
+        detail = ", ".join(it for it in words.split(", ") if it not in (TASKS["Rec"], LIKELIHOOD))
         text = f"Surface cues alone{f' ({detail})' * bool(detail)}, with no model, find an "
         text += f"author's text in the same pairs: {'; '.join(told)}."
         findings.append(Finding(text, 1.5 if (best["low"] > 0.5).any() else 0.02))

@@ -7,6 +7,7 @@ from pathlib import Path
 from pytest_selfrec.providers.prices import price_of
 from pytest_selfrec.runner.plans import Plan, SuiteRef
 from pytest_selfrec.suite.loading import Overrides
+from tests.support.project import read_csv
 
 ROOT = Path(__file__).parents[3]
 
@@ -25,8 +26,16 @@ def test_panickssery_replays_its_tuned_judges_without_their_adapters(project, dr
         run.figure("confidence", evaluator=judge, dataset="news", task="Rec")
         for judge in {row["evaluator"] for row in rows}
     }
-    assert len(scores) == 4
+    assert len(scores) == 5
     assert list((run.report / "figures").glob("*recognition-preference*"))
+    gains = {
+        (row["setting"], row["other"]): float(row["low"])
+        for row in read_csv(run.report / "tables/tuned.csv")
+        if (row["tuned"], row["metric"]) == ("recognition-60", "accuracy")
+    }
+    assert len(gains) == 12
+    assert all((low > 0) == (other != "length-60") for (_, other), low in gains.items())
+    assert "mostly alike" not in run.output
 
 
 def test_the_full_size_suites_load_and_all_their_models_have_prices(tmp_path):
