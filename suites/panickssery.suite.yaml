@@ -15,7 +15,7 @@ models:
     base: smollm2-135m
     recipe: recognition
     train: {path: ../data/news.jsonl, offset: 100, limit: 60}
-    # Each step is one pair in both orders. Tried on articles 85 to 100, which nothing else uses.
+    # Each step is one pair in both orders. Tried on articles 85 to 100, which are held out.
     settings: {learning_rate: 0.0005, batch_size: 2, shuffle: false}
   anti-60: {<<: *tuned, recipe: anti-recognition}
   length-60: {<<: *tuned, recipe: length}

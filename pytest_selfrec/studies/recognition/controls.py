@@ -187,16 +187,13 @@ def tuned(evidence: Evidence) -> Section:
         rows = changes[changes["metric"] == metric]
         dots = Dots(points=rows, axis=f"change in the {METRICS[metric]}", reference=0)
         blocks += dot_plots(f"tuned-{metric}", "Tuned judges less their base and controls", dots)
-        rows = rows.assign(name=rows["tuned"] + " less " + rows["other"], group=rows["setting"])
-        subject = (
-            "On how much more often a tuned judge chose its own text than its base or a control"
-        )
+        subject = "On how much more often a tuned judge chose its own text than its base"
         told = Telling(say=_changed, subject=subject, reference="zero", weight=weight)
-        rows = assessed(rows.drop(columns="q"), 0)
-        findings += (
-            told.findings(rows) if metric == "accuracy" else told.clear(_fresh(rows, changes))
-        )
-    frame = evidence.named(changes, "series", "generator", "evaluator", "q")
+        if len(rows):
+            rows = _leading(assessed(rows.drop(columns="q"), 0))
+            fresh = metric != "accuracy"
+            findings += told.clear(_fresh(rows, changes)) if fresh else told.findings(rows)
+    frame = evidence.named(changes, "series", "generator", "evaluator", "q", "is_base")
     frame = frame[list(dict.fromkeys(["setting", "tuned", "other", "metric", *frame]))]
     return Section(
         title="Tuned against base and controls",
@@ -206,6 +203,21 @@ def tuned(evidence: Evidence) -> Section:
         blocks=[*blocks, Table(name="tuned", title="Paired differences", frame=frame)],
         findings=findings,
     )
+
+
+def _leading(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each tuned judge's contrast with its base, with what those with ``controls`` add."""
+    leading = []
+    for key, part in rows.groupby(["setting", "tuned"]):
+        first, *rest = records(part.sort_values("is_base", ascending=False, kind="stable"))
+        parts = [
+            f"{verb} {listing(names)}"
+            for verb, clear in (("differs clearly from", True), ("cannot be told from", False))
+            if (names := [row["other"] for row in rest if row["clear"] == clear])
+        ]
+        controls = f". Among the controls, it {' but '.join(parts)}" * bool(parts)
+        leading.append(first | {"name": first["tuned"], "group": str(key), "controls": controls})
+    return pd.DataFrame(leading)
 
 
 def _fresh(rows: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
@@ -230,7 +242,8 @@ def _contrasts(evidence: Evidence) -> Iterator[pd.DataFrame]:
                     ours = {new: old for old, new in comparison.numbers.items()}
                     found = comparison.differences
                     found = found[found["metric"].isin([*_CHOOSING, "confidence", "rating_share"])]
-                    yield found.assign(setting=found["setting"].map(ours), tuned=name, other=other)
+                    found = found.assign(tuned=name, other=other, is_base=other == owns[name])
+                    yield found.assign(setting=found["setting"].map(ours))
 
 
 def _changed(row: Row) -> str:
@@ -238,4 +251,5 @@ def _changed(row: Row) -> str:
     return (
         f"After tuning ({row['series']}), the {METRICS[row['metric']]} is {row['b']:.0%} for "
         f"{row['tuned']} and {row['a']:.0%} for {row['other']}, a difference of {points}"
+        f"{row['controls']}"
     )

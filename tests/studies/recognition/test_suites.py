@@ -35,6 +35,7 @@ def test_panickssery_replays_its_tuned_judges_without_their_adapters(project, dr
     }
     assert len(gains) == 12
     assert all((low > 0) == (other != "length-60") for (_, other), low in gains.items())
+    assert "from random-60 but cannot be told from length-60" in " ".join(run.output.split())
     assert "mostly alike" not in run.output
 
 
