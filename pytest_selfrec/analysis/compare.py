@@ -123,7 +123,7 @@ def _paired(both: pd.DataFrame, judges: Sequence[str]) -> tuple[pd.DataFrame, tu
         rivals=np.where(panels, codes_of(authors["met"]), codes_of(both["generator"])),
         compared=compared,
     )
-    sides = both["second"].groupby(groups(contest, list(contest))[0]).transform("nunique")
+    sides = both["second"].groupby(groups(contest, list(contest.columns))[0]).transform("nunique")
     shared = compared & (sides == 2)
     if not shared.any():
         raise InputError(
@@ -217,10 +217,10 @@ def _jackknifed(
     found = found.assign(value=found["b"] - found["a"], n=figures[["n_a", "n"]].min(axis=1))
     setting = found.index.get_level_values("setting")
     sides = [side[side["setting"].isin(setting[found["value"].notna()])] for side in sides]
-    turn = pd.concat(sides)[["setting", "sample"]]
-    turn = turn.assign(sample=codes_of(turn["sample"])).groupby("setting")["sample"]
+    both = pd.concat(sides)[["setting", "sample"]]
+    turn = both.assign(sample=codes_of(both["sample"])).groupby("setting")["sample"]
     group = turn.rank(method="dense").astype(int) % _GROUPS
-    samples = setting.map(turn.nunique()).fillna(0).to_numpy(dtype=np.int64)
+    samples = setting.map(turn.nunique().to_dict()).fillna(0).to_numpy(dtype=np.int64)
     without = np.full((len(found), _GROUPS), np.nan)
     for number in group.unique() if samples.max(initial=0) > 1 else ():
         a, b = (

@@ -62,7 +62,7 @@ def as_read(rows: pd.DataFrame) -> pd.DataFrame:
     conditions = {name for text in rows["conditions"].unique() for name in text.split("|")}
     columns = {
         name.removeprefix(SET_ASIDE): _plain(rows[name], name in (*_NEVER_NUMBERS, *conditions))
-        for name in rows.columns.difference(WORKING_COLUMNS, sort=False)
+        for name in rows.columns.difference(list(WORKING_COLUMNS), sort=False)
     }
     return pd.DataFrame(columns).reset_index(drop=True)
 

@@ -36,7 +36,8 @@ class Evidence:
     @classmethod
     def of(cls, verdicts: pd.DataFrame, summary: pd.DataFrame) -> Evidence:
         """From the arguments of a ``sections`` hook that takes all settings at once."""
-        figures, about = summary.copy(deep=False), summary.attrs
+        figures = summary.copy(deep=False)
+        about = {str(key): value for key, value in summary.attrs.items()}
         figures.attrs = {}
         return cls(rows=verdicts, figures=figures, settings=settings(verdicts), **about)
 

@@ -28,7 +28,7 @@ def assessed(rows: pd.DataFrame, reference: Any) -> pd.DataFrame:
     """
     rows = rows.assign(reference=reference).dropna(subset="value")
     gap = rows["value"] - rows["reference"]
-    lead = np.maximum(rows["low"] - rows["reference"], rows["reference"] - rows["high"])
+    lead = (rows["low"] - rows["reference"]).clip(lower=rows["reference"] - rows["high"])
     if "q" not in rows:
         z = 1.96 * gap.abs() / (gap.abs() - lead).clip(lower=1e-12)
         rows = rows.assign(q=benjamini_hochberg(2 * special.ndtr(-z.to_numpy(dtype=float))))

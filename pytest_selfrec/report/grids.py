@@ -15,6 +15,7 @@ from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report.blocks import ACROSS, Dots, Matrix
 from pytest_selfrec.report.colours import fill_and_ink
+from pytest_selfrec.report.parts import records
 from pytest_selfrec.report.plots import axis_name
 
 
@@ -82,7 +83,7 @@ def dot_rows(dots: Dots, words: Mapping[int, str] | None, most: int) -> dict[str
         part = part.sort_values("value", ascending=False, kind="stable").head(max(room, 3))
         room -= len(part)
         rows = []
-        for row in part.to_dict("records"):
+        for row in records(part):
             ends = [row["value"] if math.isnan(row[end]) else row[end] for end in ("low", "high")]
             cell = Cell(f"{row['value']:.2f}", _tip(row), leads=_query(row, words))
             rows.append((str(row["evaluator"]), cell, *map(place, (row["value"], *ends))))

@@ -25,7 +25,7 @@ def study_parts(evidence: Evidence) -> Iterator[Part]:
         spanning = list(study.across_suites(rows, _summary(evidence, rows)))
         for suite, part in suites:
             sections = [*_sections(study, evidence, part), *spanning * (len(suites) == 1)]
-            named = f"{title}, suite {suite}" if len(suites) > 1 and suite else title
+            named = f"{title}, suite {suite!s}" if len(suites) > 1 and suite else title
             yield Part(title=named, question=said.question, sections=sections)
         if len(suites) > 1:
             yield Part(title=f"{title}, all suites", sections=spanning)
