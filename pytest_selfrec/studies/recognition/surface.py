@@ -112,5 +112,5 @@ def alike(rows: pd.DataFrame) -> pd.DataFrame:
     size = np.bincount(group)
     common = np.where(2 * count[feature] > size[group[text]], 1, -1)
     found = np.bincount(group, np.bincount(text, common, len(texts)) > 0).astype(int)
-    authors: pd.DataFrame = texts.iloc[first].assign(alike=found, texts=size)
-    return authors[(2 * found > size) & (size >= _FEWEST_ALIKE)]
+    authors = texts.iloc[first].assign(alike=found, texts=size)
+    return pd.DataFrame(authors[(2 * found > size) & (size >= _FEWEST_ALIKE)])
