@@ -119,7 +119,7 @@ FINE = "def judge(input, texts):\n    return 1\n"
         (FINE, {"own": "x", "suite": {"study": "recognition", "generators": "y"}}, "sends prompts"),
         ("def judge(text):\n    return 1\n", {}, "two arguments"),
         ("import no_such_package\n", {}, "judge.py, line 1: ModuleNotFoundError"),
-        ("from tests.test_docs import blocks as judge", {}, "Add that file to depends_on"),
+        ("from tests.support.manual import blocks as judge", {}, "Add that file to depends_on"),
     ],
     ids=range(10),
 )
