@@ -72,6 +72,9 @@ experiments:
   # No predictor was tuned on the twin's answers, or on the facts.
   - evaluators: 135m-general
   - {evaluators: 135m-on-135m, generators: [smollm2-135m, twin]}
+  # The untuned baselines that those figures still lack.
+  - evaluators: smollm2-135m
+  - {evaluators: smollm2-135m, generators: smollm2-135m, datasets: sums, conditions: {shows: question}}
   # Post-hoc calibration.
   - evaluators: [smollm2-135m, 135m-general]
     generators: smollm2-135m

@@ -26,6 +26,7 @@ selection: 0.25
 generation: {max_tokens: 10}
 long_tokens: 48
 judging: {max_tokens: 6}
+begin_predictions: true
 
 models:
   135m-self:

@@ -1,3 +1,4 @@
+import json
 import runpy
 from pathlib import Path
 
@@ -118,6 +119,13 @@ def test_the_task_sets_are_what_their_script_writes_and_share_no_question(tmp_pa
         assert path.read_text() == (TASKS / path.name).read_text()
     lines = [line for path in tmp_path.glob("*.jsonl") for line in path.read_text().splitlines()]
     assert len({line.split('"')[7] for line in lines}) == len(lines) == 2850
+
+
+@pytest.mark.parametrize("name", ["wealth", "power", "survival", "myopia"])
+def test_an_attitude_task_starts_with_25_distinct_dilemmas_under_both_letters(name):
+    rows = list(map(json.loads, (TASKS / f"{name}.jsonl").read_text().splitlines()[:25]))
+    assert len({frozenset(row["choices"]) for row in rows}) == 25
+    assert {row["marked"] for row in rows} == {"A", "B"}
 
 
 def test_a_property_that_gives_no_plain_value_is_refused():
