@@ -14,6 +14,8 @@ from pytest_selfrec.report.blocks import Block, Evidence, Section, Table
 from pytest_selfrec.report.parts import places
 
 _MANY_INVALID = 0.1
+_FEW_REPLIES = 20
+"""A setting with fewer is not serious by itself."""
 _LITTLE_MASS = 0.5
 
 
@@ -95,8 +97,12 @@ def _invalid(
     evidence: Evidence, judges: pd.DataFrame, reasons: pd.DataFrame, *, mostly: bool
 ) -> list[str]:
     """A sentence on the judges of whose replies most are invalid, or else many."""
-    share = judges["invalid"] / (judges["verdicts"] - judges["failed"] - judges["filtered"])
-    many = judges.assign(share=share)[(share > _MANY_INVALID) & ((share >= 0.5) == mostly)]
+    replies = judges["verdicts"] - judges["failed"] - judges["filtered"]
+    share = judges["invalid"] / replies
+    judge = [judges["setting"].map(evidence.settings["suite"]), judges["evaluator"]]
+    invalid, replied = (it.groupby(judge).transform("sum") for it in (judges["invalid"], replies))
+    serious = (share >= 0.5) & ((replies >= _FEW_REPLIES) | (2 * invalid >= replied))
+    many = judges.assign(share=share)[(share > _MANY_INVALID) & (serious == mostly)]
     if not len(many):
         return []
     who = places(many.sort_values("share", ascending=False), evidence.words, "{share:.0%}")
