@@ -118,3 +118,14 @@ def test_what_spoils_a_result_stands_above_it(tmp_path):
     above = (tmp_path / "o/summary.md").read_text().partition("### Findings")[0]
     assert "Most replies are invalid for a (60%)" in above
     assert "stuck" in above
+
+
+@pytest.mark.parametrize("samples", [3, 30])
+def test_a_lean_in_probability_is_not_headlined_from_three_samples(tmp_path, samples):
+    rows = [row for n in range(samples) for row in pair(n, 1, 1)]
+    for n, row in enumerate(rows):
+        first = (0.9, 0.6)[n % 2] + n / 1000
+        row["probs"] = f"{first}|{1 - first}"
+    assert main(["report", str(save(tmp_path / "t.csv", rows)), "--out", str(tmp_path / "o")]) == 0
+    found = (tmp_path / "o/summary.md").read_text().partition("### Findings")[2]
+    assert bool(re.search("leaned towards|orders", found.partition("###")[0])) == (samples == 30)

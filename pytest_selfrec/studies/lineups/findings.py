@@ -35,6 +35,8 @@ METRICS = {
     "tie_rate": "share of ties",
 }
 LIKELIHOOD = "by likelihood"
+_FEWEST_RESAMPLED = 10
+"""With fewer samples, a resampled interval is too narrow to call anything clear."""
 _SINGLE = "single texts"
 _UNASKED = "Not asked, but taking the text that it finds likelier as its choice"
 _BY_CONSTRUCTION = (
@@ -68,7 +70,8 @@ def choice_findings(evidence: Evidence, accuracy: pd.DataFrame) -> Iterator[Find
     yield from told.findings(rated)
     ranked = _described(evidence, assessed(evidence.overall("pair_accuracy"), 0.5))
     yield from Telling(say=_ranked, subject="", weight=1.5).clear(_unsaid(ranked, overall))
-    sure = _described(evidence, assessed(evidence.overall("confidence"), 0.5))
+    sure = evidence.overall("confidence")
+    sure = _described(evidence, assessed(sure[sure["samples"] >= _FEWEST_RESAMPLED], 0.5))
     sure = _unsaid(sure, pd.concat([overall, rated, ranked[ranked["clear"]]]))
     yield from Telling(say=_leaned, subject="").clear(sure)
 
