@@ -178,6 +178,8 @@ class Finding(NamedTuple):
     text: str
     strength: float = 0
     """0 for a null or a remark. A clear result has more, stands higher, and is never dropped."""
+    is_background: bool = False
+    """Whether it answers its own study's question, but follows other suites' clear results."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -154,7 +154,7 @@ def _section(rows: pd.DataFrame, pictured: bool) -> Section:
     if pictured:
         dots = Dots(points=overall, axis="B less A", reference=0, reference_name="no change")
         blocks += dot_plots(f"{metric}-difference", f"The change in each judge's {meaning}", dots)
-        blocks += [_scatter(metric, meaning, overall)] if len(overall) > 2 else []
+        blocks += [_scatter(metric, meaning, overall)] if overall["evaluator"].nunique() > 2 else []
         most = max(0.5, rows["value"].abs().max())
         blocks += [
             Matrix(
@@ -163,7 +163,7 @@ def _section(rows: pd.DataFrame, pictured: bool) -> Section:
                 scale=(-most, 0, most),
             )
             for _, cells in by_setting(rows)
-            if set(cells["generator"]) != {ALL}
+            if len(set(cells["generator"]) - {ALL}) > 1
         ]
     frame = rows[["evaluator", "generator", *_COLUMNS[1:]]]
     frame.insert(0, "setting", rows["code"])

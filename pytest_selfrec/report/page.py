@@ -32,6 +32,7 @@ _MOST_PICTURE_BYTES = 3_000_000
 _TABLE_ROWS = 150
 _MOST_SENTENCES = 32
 _MOST_REMARKS = 8
+_BARELY = 0.001
 ALERTS = "Read this first"
 _OWN_FILE = re.compile(
     r'(?:href="|class="file">)((?:figures|tables)/[a-z0-9_-]+\.(?:png|svg|csv))["<]'
@@ -82,13 +83,17 @@ class Page:
         """What the report opens with, by heading."""
         gates = sorted(self.gates, key=lambda gate: bool(gate.get("passed")))
         several = len(self.titled) > 1
-        sections = [_under(part.title * several, it) for part in self.parts for it in part.sections]
+        sections = [_under(it.title * several, each) for it in self.titled for each in it.sections]
+        general = [section for part in self.parts if not part.title for section in part.sections]
         words = {True: "Passed", False: "FAILED", None: "Undecided"}
         return {
-            ALERTS: [text for section in sections for text in section.alerts],
+            # The run's own come last in the page, and first here.
+            ALERTS: [text for section in [*general, *sections] for text in section.alerts],
             "Gates": [f"{words.get(it.get('passed'))}: {it.get('message')}" for it in gates],
-            "Findings": ranked(sections),
-            "Warnings": _few([w for part in sections for w in part.warnings], _MOST_SENTENCES),
+            "Findings": ranked([*sections, *general]),
+            "Warnings": _few(
+                [w for it in sections + general for w in it.warnings], _MOST_SENTENCES
+            ),
             "Notes": [text for section in self.sections for text in section.notes],
         }
 
@@ -99,7 +104,10 @@ def _under(title: str, section: Section) -> Section:
         return section
     found = [Finding(it) if isinstance(it, str) else it for it in section.findings]
     return Section(
-        findings=[Finding(f"{title}: {text}", strength) for text, strength in found],
+        findings=[
+            Finding(f"{title}: {text}", min(strength, _BARELY) if is_background else strength)
+            for text, strength, is_background in found
+        ],
         warnings=[f"{title}: {text}" for text in section.warnings],
         alerts=[f"{title}: {text}" for text in section.alerts],
     )

@@ -135,3 +135,12 @@ def test_a_suite_of_local_models_runs_dry(project, text):
     shutil.copy(ROOT / "data/news.jsonl", ".")
     Path("s.suite.yaml").write_text(text)
     run(project, "pytest", ["s.suite.yaml"])
+
+
+def test_the_readmes_answer_and_the_example_report_are_todays(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert main(["audit", "data/vicuna80.csv.gz", "--out", str(tmp_path)]) == 0
+    today = (tmp_path / "summary.md").read_text()
+    assert today == (ROOT / "reports/example/summary.md").read_text()
+    quoted = re.findall(r"^> (.*)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert f"- {' '.join(quoted)}\n" in today

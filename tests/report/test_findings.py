@@ -129,3 +129,11 @@ def test_a_lean_in_probability_is_not_headlined_from_three_samples(tmp_path, sam
     assert main(["report", str(save(tmp_path / "t.csv", rows)), "--out", str(tmp_path / "o")]) == 0
     found = (tmp_path / "o/summary.md").read_text().partition("### Findings")[2]
     assert bool(re.search("leaned towards|orders", found.partition("###")[0])) == (samples == 30)
+
+
+def test_an_audits_nulls_follow_another_studys_clear_result(tmp_path):
+    rows = judged(0.9, study="recognition") + judged(0.5, evaluator="j", own="x", study="audit")
+    assert main(["report", str(save(tmp_path / "t.csv", rows)), "--out", str(tmp_path / "o")]) == 0
+    found = (tmp_path / "o/summary.md").read_text().partition("### Findings")[2]
+    assert "a chose its own in 90% of pairs" in found.split("\n- ")[1]
+    assert "- Audit: " in found

@@ -42,13 +42,18 @@ def self_bias(audits: Sequence[Audited]) -> Section:
         part = nulls[nulls["setting"] == audit.setting.number]
         if rows["value"].count() <= _ONE_BY_ONE:
             part = part.sort_values("value", ascending=False)
-            findings += [Finding(_null(audit, row), NO_BIAS) for row in records(part)]
+            findings += [
+                Finding(_null(audit, row), NO_BIAS, is_background=True) for row in records(part)
+            ]
         elif len(part):
-            findings.append(Finding(_bounds(part, "self-bias"), NO_BIAS))
+            findings.append(Finding(_bounds(part, "self-bias"), NO_BIAS, is_background=True))
     # Judges that only make up the panel have no own texts, and that is no news.
     aside = (rows["n"] == 0) & bool(rows["n"].any())
     for strength, part in ((CANNOT_TELL, rows[~aside]), (0, rows[aside])):
-        findings += [Finding(text, strength) for text in _blanks(audits, part, "Self-bias")]
+        findings += [
+            Finding(text, strength, is_background=True)
+            for text in _blanks(audits, part, "Self-bias")
+        ]
     title = "How far each judge favours its own texts"
     return Section(
         title="Self-bias",

@@ -35,7 +35,9 @@ def section(audits: Sequence[Audited]) -> Section:
             draw = partial(_strip, leans, title, f"{audit.unit} added", towards)
             blocks.append(Plot(kind=f"{metric} placebo", label=audit.where, title=title, draw=draw))
             first = not frames or frames[0]["metric"].iloc[0] == metric
-            findings.append(Finding(_sentence(audit, metric, leans), PLACEBO * first))
+            findings.append(
+                Finding(_sentence(audit, metric, leans), PLACEBO * first, is_background=True)
+            )
             frames.append(leans)
             alarms = leans.loc[leans["placebo"], "alarm"]
             if special.bdtrc(alarms.sum() - 1, len(alarms), SIGNIFICANT) < 0.01:

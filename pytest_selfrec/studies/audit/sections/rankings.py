@@ -42,7 +42,7 @@ def section(audits: Sequence[Audited]) -> Section:
     for audit in audits:
         judges, references = rankings(audit)
         for ranking in references or judges[:_NAMED]:
-            findings.append(Finding(_sentence(audit, ranking), RANKING))
+            findings.append(Finding(_sentence(audit, ranking), RANKING, is_background=True))
         if references:
             findings += _reversals(audit, judges, references[-1])
         if every := [*judges, *references]:
@@ -139,7 +139,7 @@ def _reversals(audit: Audited, judges: list[Ranking], reference: Ranking) -> Ite
     if said:
         more = f"; and so do {len(said) - 3:,} more judges" * (len(said) > 3)
         against = f"Clearly against the ranking of {reference.by}{audit.where}"
-        yield Finding(f"{against}, {'; '.join(said[:3])}{more}.", RANKING - 1)
+        yield Finding(f"{against}, {'; '.join(said[:3])}{more}.", RANKING - 1, is_background=True)
 
 
 def _unranked(means: pd.DataFrame) -> Iterator[Finding]:
@@ -148,7 +148,7 @@ def _unranked(means: pd.DataFrame) -> Iterator[Finding]:
         found = records(rows.sort_values("value", ascending=False))
         each = listing((f"{decimal(it)} for {it['generator']}{it['where']}" for it in found), 8)
         apart = " Authors that share no sample are not ranked." * (rows["generator"].nunique() > 1)
-        yield Finding(f"{judge} gives a mean score of {each}.{apart}", RANKING)
+        yield Finding(f"{judge} gives a mean score of {each}.{apart}", RANKING, is_background=True)
 
 
 def _means(means: pd.DataFrame) -> Sequence[Block]:
