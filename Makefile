@@ -7,6 +7,10 @@ READY := .venv/.ready
 demo: $(READY)
 	$(BIN)/pytest suites/demo.suite.yaml
 
+# Each of the two workers has a core, so more threads would only spin.
+test test-all: export OMP_NUM_THREADS = 1
+test test-all: export OPENBLAS_NUM_THREADS = 1
+
 test: $(READY)
 	$(BIN)/pytest tests -n 2 --dist worksteal -m "not slow"
 

@@ -57,6 +57,13 @@ def undrawn(request, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def untold(request, monkeypatch):
+    """Leave the studies' sections out of the reports of tests that are about requests."""
+    if request.path.parent.name in ("batches", "engine", "providers", "tuning"):
+        monkeypatch.setattr("pytest_selfrec.report.assemble.study_parts", lambda evidence: ())
+
+
+@pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
     monkeypatch.setattr("pytest_selfrec.providers.retries.FIRST_PAUSE", 0.002)
     monkeypatch.setattr("pytest_selfrec.engine.batch_job.FIRST_PAUSE", 0.005)

@@ -129,7 +129,7 @@ def local_suites():
                 yield pytest.param(text, id=f"{page.stem}-{number}")
 
 
-@pytest.mark.parametrize("text", local_suites())
+@pytest.mark.parametrize("text", list(local_suites()))
 def test_a_suite_of_local_models_runs_dry(project, text):
     shutil.copytree(ROOT / "data", "data")
     shutil.copy(ROOT / "data/news.jsonl", ".")

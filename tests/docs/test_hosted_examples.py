@@ -78,7 +78,7 @@ def completed(keys, url_for):
     }
 
 
-@pytest.mark.parametrize("keys", hosted_examples())
+@pytest.mark.parametrize("keys", list(hosted_examples()))
 def test_a_hosted_example_runs_to_a_report_within_a_budget(project, monkeypatch, keys):
     server = project.server
     server.live_ids_only = True

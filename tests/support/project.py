@@ -125,8 +125,11 @@ class Project:
         self._runs += 1
         report = self.path / f"report-{self._runs}"
         words = [*QUIET_PLUGINS, f"--selfrec-report={report}", *map(str, args)]
-        runner = self.pytester.runpytest_subprocess if fork else self.pytester.runpytest_inprocess
-        result = runner(*words)
+        if fork:
+            result = self.pytester.runpytest_subprocess(*words)
+        else:
+            # The outer session already collects this process's garbage and reports what it raises.
+            result = self.pytester.runpytest_inprocess("-p", "no:unraisableexception", *words)
         try:
             outcomes = result.parseoutcomes()
         except ValueError:
