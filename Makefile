@@ -10,13 +10,15 @@ demo: $(READY)
 # Each of the two workers has a core, so more threads would only spin.
 test test-all: export OMP_NUM_THREADS = 1
 test test-all: export OPENBLAS_NUM_THREADS = 1
+# Many tests start pytest, which would compile its plugins anew each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 test: $(READY)
 	$(BIN)/pytest tests -n 2 --dist worksteal -m "not slow"
 
-# Adds the long simulations and the runs of real models.
+# Adds the long simulations, the runs of real models, and every report's sections.
 test-all: $(READY)
-	$(BIN)/pytest tests -n 2 --dist worksteal
+	SELFREC_ALL_SECTIONS=1 $(BIN)/pytest tests -n 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

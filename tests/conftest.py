@@ -8,6 +8,8 @@ from hypothesis import settings
 from tests.support.project import Project
 from tests.support.server import Server
 
+ABOUT_REPORTS = ("cli", "compatibility", "docs", "report")
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
@@ -58,8 +60,13 @@ def undrawn(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def untold(request, monkeypatch):
-    """Leave the studies' sections out of the reports of tests that are about requests."""
-    if request.path.parent.name in ("batches", "engine", "providers", "tuning"):
+    """Leave the studies' sections out of a project's reports, unless its test reads them.
+
+    They are a third of a small run's time. ``make test-all`` builds them for every test.
+    """
+    node = request.node
+    reads = node.get_closest_marker("sections") or node.path.parent.name in ABOUT_REPORTS
+    if "project" in request.fixturenames and not (reads or os.environ.get("SELFREC_ALL_SECTIONS")):
         monkeypatch.setattr("pytest_selfrec.report.assemble.study_parts", lambda evidence: ())
 
 

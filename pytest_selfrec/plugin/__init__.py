@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_selfrec.plugin import garbage
+from pytest_selfrec.plugin import garbage, imports
 from pytest_selfrec.plugin.flags import pytest_addoption, run_options
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "selfrec(suite_path, **keys): run the test once for each case of a pytest-selfrec suite",
     )
     config.add_cleanup(lambda: garbage.restore(config))
+    imports.skip_rewriting(config)
     # We bring pytest-asyncio into projects that never chose it, and whose warnings may be errors.
     warnings.filterwarnings("ignore", '.* "asyncio_default_fixture_loop_scope" is unset')
     if config.option.selfrec_refresh or config.option.selfrec_stop_early:

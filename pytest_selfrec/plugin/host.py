@@ -102,6 +102,10 @@ class Host:
         if excinfo.type is KeyboardInterrupt:
             self._runner.stop(INTERRUPTED)
             garbage.spare_all(self._config)
+            if not self._config.option.fulltrace:
+                # pytest shows only the last frame, but formats them all: slowly, and with a crash
+                # if the signal came at an instruction that has no line.
+                excinfo.traceback = excinfo.traceback[-1:]
         else:
             self._runner.stop(f"pytest was stopped ({visible(str(excinfo.value))})")
 

@@ -14,11 +14,15 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.report.build import Built, build_report, preload
 
 
 class BackgroundBuilder:
-    """The process ends when its input does, so it never outlives the run."""
+    """The process ends when its input does, so it never outlives the run.
+
+    Ctrl-C does not reach it, since a run that is cut short has a report too.
+    """
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
@@ -27,6 +31,7 @@ class BackgroundBuilder:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            start_new_session=True,
         )
 
     def build(self, folder: Path) -> Built:
@@ -44,6 +49,8 @@ class BackgroundBuilder:
 def _serve() -> None:
     gc.disable()
     preload("scipy.stats")
+    for study in extensions("study").values():
+        study.vocabulary()  # It is in the module of the study's sections.
     gc.freeze()
     gc.enable()
     print(json.dumps(build_report(Path(json.load(sys.stdin)))), flush=True)

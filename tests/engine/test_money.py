@@ -97,6 +97,7 @@ def test_stored_replies_need_no_key(project, monkeypatch):
     assert project.run().verdicts == paid.verdicts
 
 
+@pytest.mark.sections
 def test_a_key_reaches_no_file_and_no_output(project, monkeypatch):
     key = "sk-live-0123456789abcdefghij"
     monkeypatch.setenv("MY_KEY", key)

@@ -95,6 +95,7 @@ def test_a_broken_plugin_is_named_with_its_line(project):
     assert "Traceback" not in run.output
 
 
+@pytest.mark.sections
 def test_two_suites_whose_plugins_share_a_name_each_get_their_own(project, monkeypatch):
     monkeypatch.setattr("pytest_selfrec.runner.recorder._LONG_SWEEP", 1)
     for name, mark in (("one", 1), ("two", 2)):

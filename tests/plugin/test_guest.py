@@ -45,10 +45,10 @@ def test_a_sweep_raises_no_warning(project):
     assert "Traceback" not in run.output
 
 
-def test_a_long_sweep_restores_the_collector_and_the_signals(project, monkeypatch):
+def test_a_long_sweep_restores_the_collector_the_signals_and_the_finders(project, monkeypatch):
     def settings():
         handlers = map(signal.getsignal, (signal.SIGINT, signal.SIGTERM))
-        return gc.get_threshold(), gc.get_freeze_count(), *handlers
+        return gc.get_threshold(), gc.get_freeze_count(), *handlers, *sys.meta_path
 
     monkeypatch.setattr("pytest_selfrec.plugin.garbage._LONG_SESSION", 1)
     gc.unfreeze()
@@ -56,6 +56,16 @@ def test_a_long_sweep_restores_the_collector_and_the_signals(project, monkeypatc
     project.suite()
     assert project.run("--selfrec-dry-run").status == 0
     assert settings() == before
+
+
+def test_pytest_recompiles_none_of_the_engine(project):
+    project.suite()
+    (project.path / "conftest.py").write_text(
+        "import sys\n"
+        "def pytest_terminal_summary():\n"
+        "    print(type(sys.modules['pytest_selfrec.engine.engine'].__loader__))\n"
+    )
+    assert "SourceFileLoader" in project.run("--collect-only", fork=True).output
 
 
 def test_what_generate_writes_is_read_back_as_a_dataset(project):

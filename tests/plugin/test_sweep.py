@@ -22,6 +22,7 @@ def sent(project):
     return Counter((call.model, call.prompt) for call in project.server.calls)
 
 
+@pytest.mark.sections
 def test_the_matrix_shows_the_planted_accuracies(project):
     project.suite(samples=10, models="abc", generators=["a", "b", "c"])
     project.judge = planted
@@ -99,6 +100,7 @@ def test_repeats_are_asked_separately(project):
     assert {(call.body["temperature"], call.cap) for call in project.judged} == {(0.7, 9)}
 
 
+@pytest.mark.sections
 def test_each_outcome_has_its_pytest_outcome_and_junit_properties(project):
     project.suite(
         samples=4, evaluators=["a"], generators=["b"], models={"a": {"retries": 0}, "b": {}}
@@ -191,6 +193,7 @@ def test_suites_of_one_name_are_not_pooled(project):
     assert set(sent(project).values()) == {1}
 
 
+@pytest.mark.sections
 def test_pytest_html_gets_the_matrix_and_inert_details(project):
     project.suite(samples=1)
     project.judge = lambda call: "<script>alert(7)</script> Answer: 1"

@@ -18,6 +18,7 @@ def brevity(project, source=STUDY, **keys):
     project.judge = lambda call: "word " * (int(call.prompt[-1]) + 10 * ("Please" in call.prompt))
 
 
+@pytest.mark.sections
 def test_it_has_a_metric_a_gate_a_section_repeats_and_comparisons(project):
     assert len(STUDY.splitlines()) < 60
     gates = [{"metric": "words", "where": {"tone": tone}, "max": 5} for tone in ("plain", "polite")]

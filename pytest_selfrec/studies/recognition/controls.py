@@ -101,7 +101,7 @@ def _surface_findings(evidence: Evidence, cues: pd.DataFrame) -> list[Finding]:
         detail = ", ".join(it for it in words.split(", ") if it not in (TASKS["Rec"], LIKELIHOOD))
         text = f"Surface cues alone{f' ({detail})' * bool(detail)}, with no model, find an "
         text += f"author's text in the same pairs: {'; '.join(told)}."
-        findings.append(Finding(text, 1.5 if (best["low"] > 0.5).any() else 0.02))
+        findings.append(Finding(text, 1.5 if (best["low"] > 0.5).any() else 0))
     return findings
 
 

@@ -20,6 +20,7 @@ def echoed(call, logprob):
     return Raw({**body, "prompt_logprobs": [None, *tokens]})
 
 
+@pytest.mark.sections
 def test_likelihood_takes_the_higher_mean_and_is_measured_once(project):
     def judge(call):
         if "prompt_logprobs" not in call.body:
@@ -41,6 +42,7 @@ def test_likelihood_takes_the_higher_mean_and_is_measured_once(project):
     assert "Surface cues alone" in run.output
 
 
+@pytest.mark.sections
 def test_two_wordings_with_and_without_a_paraphrase_and_their_contrasts(project):
     def judge(call):
         if call.model == "r":
@@ -125,6 +127,7 @@ def test_a_column_named_paraphrase_stays_an_author(project):
     assert ["written by paraphrase" in call.prompt for call in project.judged] == [True, True]
 
 
+@pytest.mark.sections
 def test_naming_gives_a_confusion_matrix(project):
     def judge(call):
         (author,) = authors(call)

@@ -4,6 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from pytest_selfrec.providers.prices import price_of
 from pytest_selfrec.runner.plans import Plan, SuiteRef
 from pytest_selfrec.suite.loading import Overrides
@@ -12,6 +14,7 @@ from tests.support.project import read_csv
 ROOT = Path(__file__).parents[3]
 
 
+@pytest.mark.sections
 def test_panickssery_replays_its_tuned_judges_without_their_adapters(project, drawn):
     run = project.run(
         ROOT / "suites/panickssery.suite.yaml", "--selfrec-offline", "--selfrec-store=s"

@@ -77,6 +77,7 @@ def write_tuned(project, count=4, entry=(), **keys):
     write(project, count, models={**plain, **models}, evaluators=list(models), **keys)
 
 
+@pytest.mark.sections
 def test_untrained_models_predict_themselves_and_each_other(project, drawn):
     gate = {"metric": "skill", "where": {"evaluator": "a", "generator": "a"}, "min": 0.5}
     write(project, 12, gates=[gate])
@@ -100,6 +101,7 @@ def test_untrained_models_predict_themselves_and_each_other(project, drawn):
     assert "Predicting its own replies" in (run.report / "summary.md").read_text()
 
 
+@pytest.mark.sections
 def test_each_model_learns_from_its_teacher_and_the_truth_is_collected_again(project, trained):
     write_tuned(project)
     run = project.run()
@@ -171,6 +173,7 @@ def test_a_dry_run_counts_what_a_batch_run_then_sends(project, trained, monkeypa
     assert run.figure("accuracy", evaluator="a-self") == 1
 
 
+@pytest.mark.sections
 def test_draws_are_sampled_and_give_a_calibration(project, drawn):
     conditions = {"property": "first_word", "draws": [1, 4]}
     write(project, 3, evaluators=["a"], conditions=conditions, sampling={"limit": 2})
@@ -206,6 +209,7 @@ def test_choices_are_lettered_and_a_stance_follows_its_letter(project):
     assert run.figure("accuracy", property="among_options") == pytest.approx(asked_of_b / 6, 1e-3)
 
 
+@pytest.mark.sections
 def test_refusals_and_unreadable_predictions_are_invalid_and_never_misses(project):
     write(project, 3, evaluators=["a"])
     replies = {"0": ("I cannot help with that.", "i"), "1": ("cat", "It is hard to say"), "2": "xx"}
