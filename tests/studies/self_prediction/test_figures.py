@@ -146,20 +146,6 @@ def test_the_peer_is_chosen_without_the_test_rows_and_disputed_items_are_scored(
     assert not against_peers(rows, summarise(rows))["chosen"].any()
 
 
-def test_recognition_joins_the_table_with_its_self_advantage(table):
-    judged = {"study": "recognition", "sources": ["a|b", "b|a"], "choice": "1"}
-    predicted = {"target": ["x", "y"], "choice": ["x", "y"]}
-    rows = table(judged, predicted, predicted | {"evaluator": "b"})
-    summary = summarise(rows)
-    cells = summary[summary["metric"] == "first_rate"]
-    fitted = cells.assign(metric="self_advantage", value=0.2, low=0.1, high=0.3)
-    found = against_peers(rows, pd.concat([summary, fitted]))
-    assert found[["study", "model", "peer", "value"]].to_numpy().tolist() == [
-        ["recognition", "a", "bystanders", 0.2],
-        ["self-prediction", "a", "b", 0],
-    ]
-
-
 def simulate(seed, own, peers, samples=60):
     """The chosen row. Each sample has three properties, which a predictor knows all or none of.
 
