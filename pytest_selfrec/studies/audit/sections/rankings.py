@@ -107,7 +107,8 @@ def _ranked(audit: Audited, by: str, figures: Figures, scale_of: int) -> Ranking
         "worst_place": np.count_nonzero(~np.isnan(value)) - clear.sum(axis=1),
         "samples": figures.samples,
     }
-    rows = pd.DataFrame(columns).dropna(subset="value")
+    # Rounded, or the order of equal authors would depend on the processor.
+    rows = pd.DataFrame(columns).dropna(subset="value").round({"value": 10})
     judged = figures.samples > 0 if by not in (PANEL, LABELS) else audit.fairness.counts.any(axis=0)
     left_out = [setting.authors[n] for n in np.flatnonzero(judged & np.isnan(value))]
     return Ranking(by, rows.sort_values("value", ascending=False, kind="stable"), clear, left_out)
