@@ -14,10 +14,10 @@ from pytest_selfrec.core.files import check_folder
 from pytest_selfrec.core.project import project_of
 from pytest_selfrec.core.text import plural, visible
 from pytest_selfrec.engine import store, training
+from pytest_selfrec.report.brief import clear_conclusions
 from pytest_selfrec.report.writer import MANIFEST, write_manifest
 from pytest_selfrec.runner import merging
 from pytest_selfrec.runner.closing import gate_lines
-from pytest_selfrec.runner.recorder import clear_conclusions
 
 
 def configure(parser: ArgumentParser) -> None:

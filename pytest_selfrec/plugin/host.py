@@ -18,8 +18,8 @@ from pytest_selfrec.plugin.flags import run_options
 from pytest_selfrec.plugin.terminal import Terminal
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.process import RunnerProcess, is_worth_a_process
-from pytest_selfrec.runner.runner import INTERRUPTED, Answer, Runner, portable, stopping_at_signals
-from pytest_selfrec.runner.service import Ending, Selected
+from pytest_selfrec.runner.runner import Answer, Runner, portable, stopping_at_signals
+from pytest_selfrec.runner.service import INTERRUPTED, Ending, Selected
 
 _HOST: pytest.StashKey[Host] = pytest.StashKey()
 _lock = threading.Lock()

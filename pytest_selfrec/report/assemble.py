@@ -17,7 +17,8 @@ from pytest_selfrec.report.blocks import Evidence, Part, Section
 from pytest_selfrec.report.browser import list_verdicts
 from pytest_selfrec.report.glossary import glossary, meanings
 from pytest_selfrec.report.manifest import Manifest
-from pytest_selfrec.report.page import ALERTS, Page, matrices_html, write_page
+from pytest_selfrec.report.opening import ALERTS
+from pytest_selfrec.report.page import Page, matrices_html, write_page
 from pytest_selfrec.report.peers import self_against_peer
 from pytest_selfrec.report.plots import font_warnings
 from pytest_selfrec.report.quality import counts, quality

@@ -13,6 +13,7 @@ import pandas as pd
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import read_text
 from pytest_selfrec.report.blocks import Block, Section, Table
+from pytest_selfrec.report.opening import cut_short_sentence
 from pytest_selfrec.report.writer import MANIFEST
 
 
@@ -75,10 +76,7 @@ class Manifest:
     def _cut_short(self) -> Iterator[str]:
         if cut := _mapping(self.content.get("incomplete")):
             held, planned = (_count(cut.get(name)) for name in ("held", "planned"))
-            yield (
-                f"This run was cut short: it holds {held} of the {planned} planned verdicts "
-                f"({_text(cut.get('reason'))})."
-            )
+            yield cut_short_sentence(held, planned, _text(cut.get("reason")))
         elif stop := _mapping(self.content.get("stopped_early")):
             held, planned = (_count(stop.get(name)) for name in ("held", "planned"))
             yield (

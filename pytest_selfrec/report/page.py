@@ -8,22 +8,23 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
-from importlib.resources import files
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 from markupsafe import Markup
 
 from pytest_selfrec.core.files import write_atomically
-from pytest_selfrec.core.text import plural, visible
+from pytest_selfrec.core.text import plural
 from pytest_selfrec.report import plots
 from pytest_selfrec.report.blocks import Block, Finding, Matrix, Part, Plot, Section, Table
+from pytest_selfrec.report.brief import remove_files_of
 from pytest_selfrec.report.browser import Listing
 from pytest_selfrec.report.grids import coloured, dot_rows, tabulated
+from pytest_selfrec.report.opening import ALERTS, gate_sentences
 from pytest_selfrec.report.tables import write_csv
+from pytest_selfrec.report.templates import source, template
 
 _MOST_CELLS = 30_000
 _CELLS_A_SECTION = 18_000
@@ -33,10 +34,6 @@ _TABLE_ROWS = 150
 _MOST_SENTENCES = 32
 _MOST_REMARKS = 8
 _BARELY = 0.001
-ALERTS = "Read this first"
-_OWN_FILE = re.compile(
-    r'(?:href="|class="file">)((?:figures|tables)/[a-z0-9_-]+\.(?:png|svg|csv))["<]'
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,15 +78,13 @@ class Page:
 
     def sentences(self) -> dict[str, list[str]]:
         """What the report opens with, by heading."""
-        gates = sorted(self.gates, key=lambda gate: bool(gate.get("passed")))
         several = len(self.titled) > 1
         sections = [_under(it.title * several, each) for it in self.titled for each in it.sections]
         general = [section for part in self.parts if not part.title for section in part.sections]
-        words = {True: "Passed", False: "FAILED", None: "Undecided"}
         return {
             # The run's own come last in the page, and first here.
             ALERTS: [text for section in [*general, *sections] for text in section.alerts],
-            "Gates": [f"{words.get(it.get('passed'))}: {it.get('message')}" for it in gates],
+            "Gates": gate_sentences(self.gates),
             "Findings": ranked([*sections, *general]),
             "Warnings": _few(
                 [w for it in sections + general for w in it.warnings], _MOST_SENTENCES
@@ -128,32 +123,15 @@ def _few(sentences: Sequence[str], most: int) -> list[str]:
     return [*sentences[:most], *[f"{rest:,} more like these are left out."] * (rest > 0)]
 
 
-@cache
-def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
-        loader=jinja2.FunctionLoader(_source),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: visible(value) if type(value) is str else value,
-    )
-
-
-def _source(name: str) -> str:
-    return files(__package__).joinpath("templates", name).read_text(encoding="utf-8")
-
-
 def matrices_html(matrices: Sequence[Matrix]) -> str:
     """A few matrices that need no style sheet, for another tool's page."""
     grids = [coloured(matrix, plots.MOST_ROWS) for matrix in matrices[:8]]
-    template = _templates().get_template("matrices.html")
-    return template.render(grids=grids, rest=len(matrices) - len(grids))
+    return template("matrices.html").render(grids=grids, rest=len(matrices) - len(grids))
 
 
 def write_page(page: Page, path: Path, most_figures: int) -> None:
     """Write the page, and beside it the tables and up to ``most_figures`` figures."""
-    _remove_files_of(path)
+    remove_files_of(path)
     blocks = [block for section in page.sections for block in section.blocks]
     drawn = _draw(blocks, path.parent / "figures", most_figures)
     layout = _Layout(drawn, page.words if page.listing else None)
@@ -166,19 +144,15 @@ def write_page(page: Page, path: Path, most_figures: int) -> None:
     ]
     for name, frames in layout.tables.items():
         write_csv(_joined(frames), path.parent / "tables" / f"{name}.csv")
-    script = _source("browser.js")
-    pieces = (
-        _templates()
-        .get_template("page.html")
-        .generate(
-            page=page,
-            lead=lead,
-            parts=parts,
-            style=Markup(_source("page.css")),
-            script=Markup(script),
-            script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
-            data=Markup(page.listing.data if page.listing else ""),
-        )
+    script = source("browser.js")
+    pieces = template("page.html").generate(
+        page=page,
+        lead=lead,
+        parts=parts,
+        style=Markup(source("page.css")),
+        script=Markup(script),
+        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+        data=Markup(page.listing.data if page.listing else ""),
     )
     with write_atomically(path) as stream:
         stream.writelines(pieces)
@@ -187,13 +161,6 @@ def write_page(page: Page, path: Path, most_figures: int) -> None:
 def _joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Several parts of the page may each have a table of one name. They share its file."""
     return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
-
-
-def _remove_files_of(earlier: Path) -> None:
-    """An earlier page's figures would pass for this one's. Files that it does not name stay."""
-    if earlier.is_file():
-        for name in set(_OWN_FILE.findall(earlier.read_text(encoding="utf-8", errors="replace"))):
-            (earlier.parent / name).unlink(missing_ok=True)
 
 
 def _as_plot(block: Block) -> Plot | None:

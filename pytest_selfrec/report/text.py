@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,13 +11,13 @@ from rich.cells import cell_len
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report.blocks import Matrix
 from pytest_selfrec.report.grids import Grid, plain
+from pytest_selfrec.report.opening import escaped, markdown_lists
 from pytest_selfrec.report.plots import distinct
 
 _WIDTH = 150
 _TERMINAL_ROWS = 36
 _TERMINAL_SENTENCES = 40
 _MARKDOWN_ROWS = 300
-_MARKUP = re.compile(r"[\\`*\[\]|$~#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=[/\w])|(?<=www)\.")
 
 
 def headline_grids(
@@ -79,15 +78,10 @@ def aligned(grid: Grid) -> str:
     return "\n".join([*lines, *filter(None, [grid.note])])
 
 
-def _escaped(text: object) -> str:
-    line = _MARKUP.sub(r"\\\g<0>", one_line(str(text), 1000))
-    return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
 def _table(grid: Grid) -> str:
-    header, *rows = ("| " + " | ".join(map(_escaped, row)) + " |" for row in _shortened(grid))
+    header, *rows = ("| " + " | ".join(map(escaped, row)) + " |" for row in _shortened(grid))
     rule = "|:-|" + "-:|" * (len(grid.header) - 1)
-    parts = [f"### {_escaped(grid.title)}", "\n".join([header, rule, *rows]), grid.note]
+    parts = [f"### {escaped(grid.title)}", "\n".join([header, rule, *rows]), grid.note]
     return "\n\n".join(filter(None, parts))
 
 
@@ -102,8 +96,5 @@ def markdown(
     if counts is not None:
         grids, rest = headline_grids(matrices, counts, _MARKDOWN_ROWS, 400)
         rest = f"{totals(counts)} {rest}".strip()
-    parts = [f"## {_escaped(title)}"]
-    for heading, sentences in lists.items():
-        if items := "\n".join(f"- {_escaped(sentence)}" for sentence in sentences):
-            parts += [f"### {heading}", items]
-    return "\n\n".join(filter(None, [*parts, *map(_table, grids), rest])) + "\n"
+    parts = [markdown_lists(title, lists), *map(_table, grids), rest]
+    return "\n\n".join(filter(None, parts)) + "\n"

@@ -26,9 +26,9 @@ from typing import IO, Any, get_args
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.extensions import Kind
 from pytest_selfrec.core.text import one_line
+from pytest_selfrec.report.brief import clear_conclusions
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.plans import Plan
-from pytest_selfrec.runner.recorder import clear_conclusions
 from pytest_selfrec.runner.runner import STOPPED, Answer, Runner, portable
 from pytest_selfrec.runner.service import Ending, Selected
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_selfrec.core.cases import Verdict
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.report.background import BackgroundBuilder
+from pytest_selfrec.report.brief import clear_conclusions, write_brief
 from pytest_selfrec.report.build import Built, build_report
 from pytest_selfrec.report.writer import VerdictWriter, write_manifest
 from pytest_selfrec.runner.options import RunOptions
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LONG_SWEEP = 2000
-_FILE_OF_A_PAGE = re.compile(r'(?:href="|class="file">)((?:figures|tables)/[\w.-]+)["<]')
 
 
 class Recorder:
@@ -88,6 +87,13 @@ class Recorder:
         table = self.__dict__.get("table")
         return folder, build_report(folder, self._read(folder) if table is None else table)
 
+    def publish_briefly(self, manifest: dict[str, Any]) -> Path:
+        """As ``publish``, with a page that has no figures."""
+        folder = self._named or self._new_folder()
+        self.save(folder, manifest)
+        write_brief(folder, manifest)
+        return folder
+
     def save(self, folder: Path, manifest: dict[str, Any]) -> None:
         """Write what a report is built from. An older report goes first, in case that fails."""
         clear_conclusions(folder)
@@ -130,18 +136,6 @@ class Recorder:
 def studies_of(plans: Sequence[Plan]) -> dict[tuple[str, str], Any]:
     """The suites' studies, as ``read_verdicts`` takes them."""
     return {(plan.name, plan.suite.keys.study): type(plan.study) for plan in plans}
-
-
-def clear_conclusions(folder: Path) -> None:
-    """Make a folder ready for a report, by removing what an older one concluded."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in ("summary.md", "summary.csv"):
-        (folder / name).unlink(missing_ok=True)
-    if (page := folder / "report.html").is_file():
-        # The next page's writer removes the figures and tables that the last one links to.
-        links = _FILE_OF_A_PAGE.findall(page.read_text("utf-8", "replace"))
-        hidden = "".join(f'<a href="{link}"></a>' for link in links)
-        page.write_text(f"<p>The run ended before its report was written.</p>{hidden}", "utf-8")
 
 
 def _check_writable(folder: Path) -> None:

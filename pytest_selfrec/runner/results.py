@@ -19,6 +19,7 @@ from pytest_selfrec.analysis.summary import described, summarise
 from pytest_selfrec.analysis.verdicts import condition_names, settings
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.text import visible
+from pytest_selfrec.report.brief import clear_conclusions
 from pytest_selfrec.report.build import Built, build_report
 from pytest_selfrec.report.cells import decode
 from pytest_selfrec.report.manifest import Manifest
@@ -26,7 +27,6 @@ from pytest_selfrec.report.prompts import PROMPTS
 from pytest_selfrec.report.tables import read_verdicts
 from pytest_selfrec.report.writer import MANIFEST, VERDICTS
 from pytest_selfrec.runner.closing import gate_lines
-from pytest_selfrec.runner.recorder import clear_conclusions
 
 _TEXT = (
     *("suite", "study", "dataset", "sample", "evaluator", "own", "generator", "sources", "role"),

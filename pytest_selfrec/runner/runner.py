@@ -16,7 +16,7 @@ from pytest_selfrec.core.text import visible
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.progress import Progress
-from pytest_selfrec.runner.service import Ending, Selected, Service
+from pytest_selfrec.runner.service import INTERRUPTED, TERMINATED, Ending, Selected, Service
 
 T = TypeVar("T")
 Answer = tuple[Literal["ok", "skipped", "failed", "stopped"], Any]
@@ -26,10 +26,9 @@ STOPPED: Answer = ("stopped", None)
 _METHODS = (
     *("results", "results_anew", "withdraw", "verdict", "generations", "ask", "gate", "forecast"),
 )
-INTERRUPTED = "it was stopped by Ctrl-C"
 _SIGNALS: dict[signal.Signals, tuple[Any, str]] = {
     signal.SIGINT: (signal.default_int_handler, INTERRUPTED),
-    signal.SIGTERM: (signal.SIG_DFL, "it was stopped by SIGTERM"),
+    signal.SIGTERM: (signal.SIG_DFL, TERMINATED),
 }
 _SECONDS_TO_CLOSE, _SECONDS_IF_STOPPED = 30, 1.2
 

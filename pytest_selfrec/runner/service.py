@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -27,6 +28,7 @@ from pytest_selfrec.runner.sweep import Sweep
 from pytest_selfrec.suite.env import load_env
 from pytest_selfrec.suite.registry import registry_models
 
+INTERRUPTED, TERMINATED = "it was stopped by Ctrl-C", "it was stopped by SIGTERM"
 _READ_AHEAD = 256
 _GATHERING_SECONDS = 0.05
 _MOST_WARNINGS = 4
@@ -277,18 +279,23 @@ class Service:
 
     def _publish(self, recorder: Recorder, manifest: dict[str, Any], ending: Ending) -> None:
         try:
-            folder, built = recorder.publish(manifest)
+            if self.sweep.stopped in (INTERRUPTED, TERMINATED):
+                folder = _shown(recorder.publish_briefly(manifest))
+                command = shlex.join(["selfrec", "report", str(folder), "--out", str(folder)])
+                if recorder.rows:
+                    ending.lines.append(f"For the figures of the verdicts so far: {command}")
+            else:
+                folder, built = recorder.publish(manifest)
+                ending.matrix_html = built.matrix_html
+                found = [built.terminal.rstrip(), *self._unsaid(built.warnings.splitlines())]
+                ending.lines = [*found, "", *ending.lines]
+            ending.lines.append(f"Report: {_shown(folder) / 'report.html'}")
         except (OSError, SelfrecError) as error:
             ending.failed = True
             ending.lines.append(
                 f"The report could not be written: {error}. Every reply is stored, so "
                 "running again costs nothing."
             )
-        else:
-            ending.matrix_html = built.matrix_html
-            path = _shown(folder / "report.html")
-            found = [built.terminal.rstrip(), *self._unsaid(built.warnings.splitlines())]
-            ending.lines = [*found, "", *ending.lines, f"Report: {path}"]
 
     def _unsaid(self, warnings: list[str]) -> list[str]:
         """The report's first few warnings, less the notes that the run prints itself."""
