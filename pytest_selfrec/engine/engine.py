@@ -16,7 +16,7 @@ from pytest_selfrec.engine.accounts import Account
 from pytest_selfrec.engine.budget import Budget
 from pytest_selfrec.engine.dispatcher import Dispatcher
 from pytest_selfrec.engine.encoding import Stored
-from pytest_selfrec.engine.limits import Allowance
+from pytest_selfrec.engine.limits import Allowance, Turnstile
 from pytest_selfrec.engine.locks import KeyLocks
 from pytest_selfrec.engine.replay import Replay
 from pytest_selfrec.engine.served import is_another, is_same
@@ -67,6 +67,7 @@ class Engine:
         self._faults: dict[str, float] = {}
         """For each request whose stored reply is a fault, when that was stored."""
         self._began = time.time()
+        self._turnstile = Turnstile()
 
     def dispatcher(self, model: Model) -> Dispatcher:
         if model not in self.dispatchers:
@@ -185,9 +186,13 @@ class Engine:
             if stored := self.lookup(key, identity):
                 return self.reuse(request.model, key, stored)
             reply = await dispatcher.send(request)
-            return self.keep(request.model, key, reply, dispatcher.cost(reply.usage))
+            self.keep(request.model, key, reply, dispatcher.cost(reply.usage))
         finally:
             self.locks.release(key)
+        if request.options:
+            # Replies come in bursts. Their slots are filled again before their verdicts are read.
+            await self._turnstile.wait()
+        return reply
 
     def end_refresh(self) -> None:
         """Mark the refresh as complete, so that the next one starts anew."""

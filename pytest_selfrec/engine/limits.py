@@ -7,6 +7,8 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
+_WAITING_FOR_ONE_MORE = 16
+
 
 class Slots:
     """A concurrency limit that falls under throttling, and climbs back with each success."""
@@ -59,6 +61,27 @@ class Slots:
         if sent_at >= self._fell_at:
             self._fell_at = time.monotonic()
             self._limit = max(1.0, self._limit * 0.7)
+
+
+class Turnstile:
+    """Lets tasks go on a few at each pass of the event loop, so that other work gets in between."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    async def wait(self) -> None:
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._let_through)
+        self._waiting.append(turn := loop.create_future())
+        await turn
+
+    def _let_through(self) -> None:
+        for _ in range(1 + len(self._waiting) // _WAITING_FOR_ONE_MORE):
+            if not (turn := self._waiting.popleft()).done():
+                turn.set_result(None)
+        if self._waiting:
+            asyncio.get_running_loop().call_soon(self._let_through)
 
 
 class Pace:
