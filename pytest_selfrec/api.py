@@ -60,7 +60,7 @@ def run(
     flags = read_keywords({name: it for name, it in locals().items() if name != "suite"})
     options = RunOptions.of(Path.cwd(), flags)
     plan = _plan(suite, options)
-    runner = Runner(replace(options, builds_report=False), lambda line: print(visible(line)))
+    runner = Runner(replace(options, report_builder="optional"), lambda line: print(visible(line)))
     try:
         try:
             runner.complete(lambda service: _run_whole(service, plan, options))

@@ -16,10 +16,11 @@ from pytest_selfrec.plugin import garbage
 from pytest_selfrec.plugin.channel import selections_from, unpack_properties
 from pytest_selfrec.plugin.flags import run_options
 from pytest_selfrec.plugin.terminal import Terminal
+from pytest_selfrec.runner.ending import Ending
 from pytest_selfrec.runner.plans import Plan
-from pytest_selfrec.runner.process import RunnerProcess, is_worth_a_process
-from pytest_selfrec.runner.runner import Answer, Runner, portable, stopping_at_signals
-from pytest_selfrec.runner.service import INTERRUPTED, Ending, Selected
+from pytest_selfrec.runner.process import runner_for
+from pytest_selfrec.runner.runner import Answer, portable, stopping_at_signals
+from pytest_selfrec.runner.service import INTERRUPTED, Selected
 
 _HOST: pytest.StashKey[Host] = pytest.StashKey()
 _lock = threading.Lock()
@@ -44,8 +45,7 @@ class Host:
         self._config = config
         self._terminal = Terminal(config)
         options = run_options(config)
-        kind = RunnerProcess if is_worth_a_process(whole, options) else Runner
-        self._runner: Runner | RunnerProcess = kind(options, self._terminal.say)
+        self._runner = runner_for(whole, options, self._terminal.say)
         self._terminal.progress.follow(self._runner.progress)
         self._channels: set[Any] = set()
         self._signals: ExitStack | None = None
@@ -113,6 +113,8 @@ class Host:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         try:
             self._terminal.progress.stop()
+            if self._channels:  # The tests ran in other processes.
+                garbage.spare_collected(self._config, session.testscollected)
             for channel in list(self._channels):
                 with suppress(OSError):
                     channel.close()

@@ -36,6 +36,7 @@ class Outcomes:
         elif isinstance(item, SuiteItem) and item.result:
             result, item.result = item.result, None
             self._mark(report, item, result)
+            report.user_properties = item.user_properties  # A copy each is 5% of a sweep's memory.
             if self._html and isinstance(item, VerdictItem) and result.judged:
                 self._attach_details(report, item)
         return report

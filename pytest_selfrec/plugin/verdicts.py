@@ -78,6 +78,11 @@ class Verdicts:
         """Set no pytest-timeout timer on our tests, any one of which may wait for a whole sweep."""
         return True if isinstance(item, SuiteItem) else None
 
+    def pytest_sessionfinish(self) -> None:
+        """Spare pytest's last searches for garbage, unless a user's test could have left some."""
+        if self._whole:
+            garbage.spare_collected(self._config, sum(len(it.cases) for it in self._whole.values()))
+
     def pytest_keyboard_interrupt(self) -> None:
         if self._is_worker:
             garbage.spare_all(self._config)
@@ -144,7 +149,7 @@ class Verdicts:
         properties += result.properties
         if again:
             names = dict(properties)
-            item.user_properties[:] = [it for it in item.user_properties if it[0] not in names]
+            item.user_properties = [it for it in item.user_properties if it[0] not in names]
         item.user_properties += properties
         return result
 

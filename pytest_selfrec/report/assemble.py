@@ -12,7 +12,7 @@ from pytest_selfrec.analysis.summary import described, summarise
 from pytest_selfrec.analysis.verdicts import settings
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.text import one_line, plural
-from pytest_selfrec.report import text
+from pytest_selfrec.report import forks, text
 from pytest_selfrec.report.blocks import Evidence, Part, Section
 from pytest_selfrec.report.browser import list_verdicts
 from pytest_selfrec.report.glossary import glossary, meanings
@@ -28,10 +28,12 @@ from pytest_selfrec.report.tables import write_csv
 
 def assemble(folder: Path, table: pd.DataFrame, most_figures: int) -> tuple[str, str, str, str]:
     """Write the report's files, and return the fields of ``build.Built``."""
+    words = setting_words(table)
+    listed = forks.start(lambda: list_verdicts(folder, table, words) if len(table) else None)
     figures, about = summarise(table), settings(table)
     summary = described(figures.drop(columns=["samples", "effective_n"]), about)
     write_csv(summary, folder / "summary.csv")
-    manifest, words = Manifest.read(folder), setting_words(table)
+    manifest = Manifest.read(folder)
     named = {"labels": setting_labels(about), "words": words}
     evidence = Evidence(
         rows=table, figures=figures, settings=about, models=manifest.models, **named
@@ -45,7 +47,7 @@ def assemble(folder: Path, table: pd.DataFrame, most_figures: int) -> tuple[str,
         words=words,
         meanings=meanings(table),
         gates=manifest.records("gates"),
-        listing=list_verdicts(folder, table, words) if len(table) else None,
+        listing=listed(),
         verdicts=len(table),
     )
     several = len(page.titled) > 1

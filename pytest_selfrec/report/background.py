@@ -9,24 +9,26 @@ from __future__ import annotations
 import gc
 import json
 import os
+import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from pytest_selfrec.core.extensions import extensions
+from pytest_selfrec.report import forks
 from pytest_selfrec.report.build import Built, build_report, preload
 
 
 class BackgroundBuilder:
     """The process ends when its input does, so it never outlives the run.
 
-    Ctrl-C does not reach it, since a run that is cut short has a report too.
+    With ``forks`` it uses a second core, and more memory. Ctrl-C is left to the run.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, forks: bool) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-m", __name__, *["forks"] * forks],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -43,15 +45,31 @@ class BackgroundBuilder:
 
     def close(self) -> None:
         with suppress(OSError), self._process:
-            self._process.kill()
+            if os.name != "posix":
+                self._process.kill()
+            elif self._process.poll() is None:
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+
+def build_apart(folder: Path) -> Built:
+    """Build a report in a new process, whose memory is given back at once."""
+    with closing(BackgroundBuilder(forks=False)) as builder:
+        return builder.build(folder)
 
 
 def _serve() -> None:
     gc.disable()
+    import pandas as pd
+
+    # Arrow's strings are the slower on a report's many small tables.
+    pd.set_option("mode.string_storage", "python")
+    if "forks" in sys.argv:
+        forks.allow()
     preload("scipy.stats")
     for study in extensions("study").values():
         study.vocabulary()  # It is in the module of the study's sections.
     gc.freeze()
+    gc.set_threshold(50_000)
     gc.enable()
     print(json.dumps(build_report(Path(json.load(sys.stdin)))), flush=True)
     os._exit(0)  # Tearing the libraries down would keep the run waiting.

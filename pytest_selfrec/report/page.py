@@ -17,7 +17,7 @@ from markupsafe import Markup
 
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.text import plural
-from pytest_selfrec.report import plots
+from pytest_selfrec.report import forks, plots
 from pytest_selfrec.report.blocks import Block, Finding, Matrix, Part, Plot, Section, Table
 from pytest_selfrec.report.brief import remove_files_of
 from pytest_selfrec.report.browser import Listing
@@ -183,11 +183,16 @@ def _draw(blocks: Sequence[Block], folder: Path, most: int) -> dict[int, tuple[s
             queue.append((turns[plot.kind], id(block), plot))
     folder.mkdir(parents=True, exist_ok=True)
     names: Counter[str] = Counter()
-    drawn = {}
-    for _, key, plot in sorted(queue, key=lambda entry: entry[0])[: max(most, len(turns))]:
-        name = _unique(names, f"{plot.kind} {plot.label}")
-        drawn[key] = name, plots.save(plot.draw, folder / name)
-    return drawn
+    chosen = [
+        (key, _unique(names, f"{plot.kind} {plot.label}"), plot)
+        for _, key, plot in sorted(queue, key=lambda entry: entry[0])[: max(most, len(turns))]
+    ]
+
+    def save(some: list[tuple[int, str, Plot]]) -> dict[int, tuple[str, bytes]]:
+        return {key: (name, plots.save(plot.draw, folder / name)) for key, name, plot in some}
+
+    others = forks.start(lambda: save(chosen[1::2]))
+    return save(chosen[::2]) | others()
 
 
 def _file_name(text: str) -> str:

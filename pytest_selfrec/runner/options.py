@@ -7,7 +7,7 @@ from argparse import ArgumentTypeError
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pytest_selfrec.core import arguments
 from pytest_selfrec.core.errors import InputError
@@ -35,8 +35,8 @@ class RunOptions:
     stop_early: bool = False
     reruns: bool = False
     """Whether a plugin runs failed tests again."""
-    builds_report: bool = True
-    """Whether the run ends with its report, and not only with its table."""
+    report_builder: Literal["run", "caller", "optional"] = "run"
+    """Who builds the report from the run's table. If "optional", the caller may not want one."""
 
     @classmethod
     def of(cls, here: Path, flags: Mapping[str, Any]) -> Self:

@@ -19,6 +19,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 from typing import IO, Any, get_args
@@ -26,21 +27,39 @@ from typing import IO, Any, get_args
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.extensions import Kind
 from pytest_selfrec.core.text import one_line
+from pytest_selfrec.report.background import build_apart
 from pytest_selfrec.report.brief import clear_conclusions
+from pytest_selfrec.runner.ending import Ending
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.runner import STOPPED, Answer, Runner, portable
-from pytest_selfrec.runner.service import Ending, Selected
+from pytest_selfrec.runner.service import Selected
 
 _FEWEST_CASES = 10_000
 """Fewer do not make up for the seconds that a process takes to start and load the suites."""
+_HUGE = 50_000
+"""With this many cases memory counts for more than seconds, so the report waits for the engine's
+process to end."""
 _SECONDS_TO_EXIT = 2
+
+
+def runner_for(
+    selections: Mapping[Plan, Selected], options: RunOptions, say: Callable[[str], None]
+) -> Runner | RunnerProcess:
+    """The runner for a session that has no tests but these, in whichever process suits it."""
+    if not is_worth_a_process(selections, options):
+        return Runner(options, say)
+    huge = _count(selections) >= _HUGE
+    return RunnerProcess(replace(options, report_builder="caller") if huge else options, say)
+
+
+def _count(selections: Mapping[Plan, Selected]) -> int:
+    return sum(len(each.cases) for each in selections.values())
 
 
 def is_worth_a_process(selections: Mapping[Plan, Selected], options: RunOptions) -> bool:
     """Whether a run is long, and calls none of the user's code, which may need their process."""
-    cases = sum(len(each.cases) for each in selections.values())
-    if cases < _FEWEST_CASES or options.engine.dry_run or os.name != "posix":
+    if _count(selections) < _FEWEST_CASES or options.engine.dry_run or os.name != "posix":
         return False
     for suite in (plan.suite for plan in selections):
         known = (it for kind in get_args(Kind) for it in suite.extensions(kind).values())
@@ -105,9 +124,13 @@ class RunnerProcess:
             self._send(None)
             self._reader.join(_SECONDS_TO_EXIT)
             self._process.kill()
-        if kind != "ok" and report and self.options.report and self.options.report.is_dir():
-            clear_conclusions(self.options.report)
-        return value if kind == "ok" else Ending([value or self._death], failed=True)
+        if kind != "ok":
+            if report and self.options.report and self.options.report.is_dir():
+                clear_conclusions(self.options.report)
+            return Ending([value or self._death], failed=True)
+        ending: Ending = value
+        ending.build(build_apart)
+        return ending
 
     def _receive(self) -> None:
         assert self._process.stdout is not None

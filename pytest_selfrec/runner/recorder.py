@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_selfrec.core.cases import Verdict
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.report.background import BackgroundBuilder
-from pytest_selfrec.report.brief import clear_conclusions, write_brief
+from pytest_selfrec.report.brief import clear_conclusions
 from pytest_selfrec.report.build import Built, build_report
 from pytest_selfrec.report.writer import VerdictWriter, write_manifest
 from pytest_selfrec.runner.options import RunOptions
@@ -39,14 +39,16 @@ class Recorder:
         self._columns = [n for plan in plans for n in (*plan.study.conditions, *plan.study.columns)]
         self._named = options.report
         self._reports = options.project / "reports"
-        if self._named or options.builds_report:
+        if self._named or options.report_builder != "optional":
             _check_writable(self._named or self._reports)
         self._draft = Path(tempfile.mkdtemp(prefix="selfrec-"))
         self._writer: VerdictWriter | None = VerdictWriter(self._draft, self._columns)
         self._background: BackgroundBuilder | None = None
         # Another process would not know the studies that the suites' plugins bring.
         known = all(plan.study.__module__.startswith("pytest_selfrec.") for plan in plans)
-        self._builds_apart = options.builds_report and known and expected >= _LONG_SWEEP
+        if options.report_builder == "run" and known and expected >= _LONG_SWEEP:
+            with suppress(OSError):
+                self._background = BackgroundBuilder(forks=True)
         self._errors: dict[int, Verdict] = {}
         self.rows = 0
 
@@ -57,11 +59,6 @@ class Recorder:
             else:
                 self._writer.add(verdict, position)
             self.rows += 1
-            # Not sooner, or the report's imports would compete with those of the provider's SDK.
-            if self._builds_apart:
-                self._builds_apart = False
-                with suppress(OSError):
-                    self._background = BackgroundBuilder()
 
     @property
     def can_retract(self) -> bool:
@@ -79,20 +76,18 @@ class Recorder:
         self._close()
         return self._read(self._draft) if self.rows else None
 
-    def publish(self, manifest: dict[str, Any]) -> tuple[Path, Built]:
+    def publish(self, manifest: dict[str, Any]) -> Path:
+        """``save`` to the run's report folder, and return that."""
         folder = self._named or self._new_folder()
         self.save(folder, manifest)
-        if self._background:
-            return folder, self._background.build(folder)
-        table = self.__dict__.get("table")
-        return folder, build_report(folder, self._read(folder) if table is None else table)
-
-    def publish_briefly(self, manifest: dict[str, Any]) -> Path:
-        """As ``publish``, with a page that has no figures."""
-        folder = self._named or self._new_folder()
-        self.save(folder, manifest)
-        write_brief(folder, manifest)
         return folder
+
+    def build(self, folder: Path) -> Built:
+        """Build the report of what was published."""
+        if self._background:
+            return self._background.build(folder)
+        table = self.__dict__.get("table")
+        return build_report(folder, self._read(folder) if table is None else table)
 
     def save(self, folder: Path, manifest: dict[str, Any]) -> None:
         """Write what a report is built from. An older report goes first, in case that fails."""

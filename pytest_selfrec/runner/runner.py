@@ -13,10 +13,11 @@ from typing import Any, Literal, TypeVar
 
 from pytest_selfrec.core.errors import BudgetReached, MissingKey, SelfrecError, Unusable
 from pytest_selfrec.core.text import visible
+from pytest_selfrec.runner.ending import Ending
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.progress import Progress
-from pytest_selfrec.runner.service import INTERRUPTED, TERMINATED, Ending, Selected, Service
+from pytest_selfrec.runner.service import INTERRUPTED, TERMINATED, Selected, Service
 
 T = TypeVar("T")
 Answer = tuple[Literal["ok", "skipped", "failed", "stopped"], Any]

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import asyncio
-import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_selfrec.core.cases import Case, Verdict
-from pytest_selfrec.core.errors import InputError, NoReply, SelfrecError, Unusable, suggest
+from pytest_selfrec.core.errors import InputError, NoReply, Unusable, suggest
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.requests import Ask, Example, Message, Request, Settings, Usage
 from pytest_selfrec.engine.asker import Asker
 from pytest_selfrec.engine.encoding import reply_fields
+from pytest_selfrec.report.brief import write_brief
 from pytest_selfrec.runner import closing
+from pytest_selfrec.runner.ending import Ending
 from pytest_selfrec.runner.gating import coverage_of, judge_gate
 from pytest_selfrec.runner.judging import SKIPPED, Result, SuiteRun
 from pytest_selfrec.runner.manifest import cut_short, manifest_of, undecided
@@ -31,7 +32,6 @@ from pytest_selfrec.suite.registry import registry_models
 INTERRUPTED, TERMINATED = "it was stopped by Ctrl-C", "it was stopped by SIGTERM"
 _READ_AHEAD = 256
 _GATHERING_SECONDS = 0.05
-_MOST_WARNINGS = 4
 
 
 class Selected(NamedTuple):
@@ -39,16 +39,6 @@ class Selected(NamedTuple):
 
     cases: Sequence[int]
     gates: Sequence[int] = ()
-
-
-@dataclass
-class Ending:
-    """What a run has to say when it is over."""
-
-    lines: list[str] = field(default_factory=list)
-    failed: bool = False
-    """Whether the run must exit non-zero even if no test failed."""
-    matrix_html: str = ""
 
 
 class Service:
@@ -278,33 +268,18 @@ class Service:
         return bool(recorder.rows or options.shard or named or self.sweep.engine.budget.reached)
 
     def _publish(self, recorder: Recorder, manifest: dict[str, Any], ending: Ending) -> None:
-        try:
-            if self.sweep.stopped in (INTERRUPTED, TERMINATED):
-                folder = _shown(recorder.publish_briefly(manifest))
-                command = shlex.join(["selfrec", "report", str(folder), "--out", str(folder)])
-                if recorder.rows:
-                    ending.lines.append(f"For the figures of the verdicts so far: {command}")
-            else:
-                folder, built = recorder.publish(manifest)
-                ending.matrix_html = built.matrix_html
-                found = [built.terminal.rstrip(), *self._unsaid(built.warnings.splitlines())]
-                ending.lines = [*found, "", *ending.lines]
-            ending.lines.append(f"Report: {_shown(folder) / 'report.html'}")
-        except (OSError, SelfrecError) as error:
-            ending.failed = True
-            ending.lines.append(
-                f"The report could not be written: {error}. Every reply is stored, so "
-                "running again costs nothing."
-            )
-
-    def _unsaid(self, warnings: list[str]) -> list[str]:
-        """The report's first few warnings, less the notes that the run prints itself."""
         sweep = self.sweep
-        said = [note for run in sweep.runs.values() for note in run.plan.study.notes]
-        said += sweep.engine.warnings()
-        new = [line for line in warnings if not any(sentence in line for sentence in said)]
-        rest = len(new) - _MOST_WARNINGS
-        return new if rest <= 1 else [*new[:_MOST_WARNINGS], f"The report has {rest} more."]
+        ending.said = [note for run in sweep.runs.values() for note in run.plan.study.notes]
+        ending.said += sweep.engine.warnings()
+        with ending.writing():
+            folder = recorder.publish(manifest)
+            if sweep.stopped in (INTERRUPTED, TERMINATED):
+                write_brief(folder, manifest)
+                ending.add_brief(folder, has_verdicts=bool(recorder.rows))
+            else:
+                ending.unbuilt = folder
+        if self._options.report_builder == "run":
+            ending.build(recorder.build)
 
     def _refuse_in_a_dry_run(self) -> None:
         if self._options.engine.dry_run:
@@ -324,7 +299,3 @@ def verdict_from(case: Case, values: dict[str, Any]) -> Verdict:
 
 async def _no_recipes(model: Model, ask: Ask) -> Sequence[Example]:
     raise NoReply(f"{model.name} is tuned, which needs a suite.")
-
-
-def _shown(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
