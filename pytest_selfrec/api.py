@@ -26,7 +26,8 @@ from pytest_selfrec.runner.plans import Plan, SuiteRef, name_of
 from pytest_selfrec.runner.recorder import studies_of
 from pytest_selfrec.runner.results import Results
 from pytest_selfrec.runner.runner import Runner
-from pytest_selfrec.runner.service import Selected, Service
+from pytest_selfrec.runner.selections import Selected
+from pytest_selfrec.runner.service import Service
 
 __all__ = ["Results", "load", "run"]
 

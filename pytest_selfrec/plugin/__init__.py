@@ -59,9 +59,9 @@ def pytest_configure_node(node: WorkerController) -> None:
 
     def serve(message: str) -> None:
         garbage.search_seldom(node.config)
-        from pytest_selfrec.plugin.host import host_of
+        from pytest_selfrec.plugin import host
 
-        host_of(node.config).serve(channel, message)
+        host.serve(node.config, channel, message)
 
     channel.setcallback(serve)
     node.workerinput["selfrec"] = channel

@@ -16,11 +16,9 @@ from typing import Any, Protocol
 
 import pytest
 
-from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.runner.plans import Plan, SuiteRef
 from pytest_selfrec.runner.runner import STOPPED, Answer
-from pytest_selfrec.runner.service import Selected
-from pytest_selfrec.suite.loading import Overrides
+from pytest_selfrec.runner.selections import Described, Selected, described
 
 _PACKED = "selfrec_properties"
 
@@ -38,26 +36,27 @@ class Link(Protocol):
 class ChannelLink:
     """A worker's ``Link``."""
 
-    def __init__(self, channel: Any, config: pytest.Config) -> None:
+    def __init__(self, channel: Any, config: pytest.Config, movable: int) -> None:
         self._channel = channel
+        self._movable = movable
         self._config = config
         self._ids = itertools.count()
         self._waiting: dict[int, Future[Answer]] = {}
         channel.setcallback(self._receive, endmarker=None)
 
     def prepare(self, selections: Mapping[Plan, Selected]) -> Future[Answer]:
-        described = [
+        suites = [
             {
-                "name": plan.name,
-                "file": _spellings(plan.ref.file, self._config),
-                "keys": plan.ref.keys,
-                "origin": _spellings(plan.ref.origin, self._config),
-                "fingerprint": plan.fingerprint,
+                "name": name,
+                "file": _spellings(ref.file, self._config),
+                "keys": ref.keys,
+                "origin": _spellings(ref.origin, self._config),
+                "fingerprint": fingerprint,
                 "selected": selected,
             }
-            for plan, selected in selections.items()
+            for ref, name, fingerprint, selected in described(selections)
         ]
-        return self.call("prepare", described)
+        return self.call("prepare", suites, self._movable)
 
     def call(self, method: str, *args: Any) -> Future[Answer]:
         number = next(self._ids)
@@ -92,23 +91,17 @@ def unpack_properties(report: dict[str, Any]) -> None:
         report["user_properties"] = list(map(tuple, json.loads(packed)))
 
 
-def selections_from(
-    described: list[dict[str, Any]], config: pytest.Config, overrides: Overrides
-) -> dict[Plan, Selected]:
-    """Load in the controller the suites that a worker collected."""
-    selections = {}
-    for entry in described:
-        ref = SuiteRef(
-            _found(entry["file"], config), entry["keys"], _found(entry["origin"], config)
+def selections_from(suites: list[dict[str, Any]], config: pytest.Config) -> list[Described]:
+    """What a worker has collected, with the paths that the controller's machine has."""
+    return [
+        Described(
+            SuiteRef(_found(it["file"], config), it["keys"], _found(it["origin"], config)),
+            it["name"],
+            it["fingerprint"],
+            Selected(*it["selected"]),
         )
-        plan = Plan(ref, entry["name"], overrides)
-        if plan.fingerprint != entry["fingerprint"]:
-            raise InputError(
-                f"{ref.file or ref.origin}: a worker collected other cases than the controller. "
-                "Give every machine the same suite, data and version of pytest-selfrec."
-            )
-        selections[plan] = Selected(*entry["selected"])
-    return selections
+        for it in suites
+    ]
 
 
 def _spellings(path: Path | None, config: pytest.Config) -> list[str] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -17,68 +17,69 @@ from pytest_selfrec.plugin.channel import selections_from, unpack_properties
 from pytest_selfrec.plugin.flags import run_options
 from pytest_selfrec.plugin.terminal import Terminal
 from pytest_selfrec.runner.ending import Ending
-from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.process import runner_for
 from pytest_selfrec.runner.runner import Answer, portable, stopping_at_signals
-from pytest_selfrec.runner.service import INTERRUPTED, Selected
+from pytest_selfrec.runner.selections import Selections
+from pytest_selfrec.runner.service import INTERRUPTED
 
 _HOST: pytest.StashKey[Host] = pytest.StashKey()
 _lock = threading.Lock()
 
 
-def host_of(config: pytest.Config, whole: Mapping[Plan, Selected] | None = None) -> Host:
+def host_of(config: pytest.Config, movable: int, *, workers: bool = False) -> Host:
     """The session's host, made at its first use. Under xdist, several threads ask for it.
 
-    ``whole`` is what was selected, if the session has no test but those of suite files. Only then
-    may the engine leave this process, in which a user's tests and fixtures could patch things.
+    ``movable`` counts the cases, if the session runs none of the user's code. Only then may the
+    engine leave this process, in which their tests and fixtures could patch things.
     """
     with _lock:
         if _HOST not in config.stash:
-            config.stash[_HOST] = Host(config, whole or {})
+            config.stash[_HOST] = Host(config, movable, workers=workers)
     return config.stash[_HOST]
+
+
+def serve(config: pytest.Config, channel: Any, message: str) -> None:
+    """Answer a worker. This runs in execnet's receiving thread, so it must not block."""
+    number, method, args = json.loads(message)
+
+    def send(answer: Future[Answer]) -> None:
+        try:
+            text = json.dumps([number, *portable(answer)])
+        except (TypeError, ValueError) as error:  # A plugin's value. The worker must hear.
+            text = json.dumps([number, "failed", f"the answer cannot be sent: {error}"])
+        with suppress(OSError):
+            channel.send(text)
+
+    prepares = method == "prepare"
+    host = host_of(config, args[1] if prepares else 0, workers=True)
+    host.channels.add(channel)
+    answer = (
+        host.prepare(selections_from(args[0], config)) if prepares else host.call(method, *args)
+    )
+    answer.add_done_callback(send)
 
 
 class Host:
     """Ties a ``Runner`` to the session: it answers the tests, and stops and ends with pytest."""
 
-    def __init__(self, config: pytest.Config, whole: Mapping[Plan, Selected]) -> None:
+    def __init__(self, config: pytest.Config, movable: int, *, workers: bool) -> None:
         self._config = config
         self._terminal = Terminal(config)
-        options = run_options(config)
-        self._runner = runner_for(whole, options, self._terminal.say)
+        self._runner = runner_for(movable, run_options(config), self._terminal.say, workers=workers)
+        # Tests that could stop the run must keep up with what it buys.
+        self._gives_way = bool(movable) and not config.option.maxfail
         self._terminal.progress.follow(self._runner.progress)
-        self._channels: set[Any] = set()
+        self.channels: set[Any] = set()
         self._signals: ExitStack | None = None
         self._failures = 0
         self._ending = Ending()
         config.pluginmanager.register(self)
 
-    def prepare(self, selections: Mapping[Plan, Selected]) -> Future[Answer]:
-        return self._runner.prepare(lambda: selections)
+    def prepare(self, selections: Selections) -> Future[Answer]:
+        return self._runner.prepare(selections)
 
     def call(self, method: str, *args: Any) -> Future[Answer]:
         return self._runner.call(method, *args)
-
-    def serve(self, channel: Any, message: str) -> None:
-        """Answer a worker. This runs in execnet's receiving thread, so it must not block."""
-        number, method, args = json.loads(message)
-
-        def selections() -> Mapping[Plan, Selected]:
-            return selections_from(args[0], self._config, self._runner.options.overrides)
-
-        def send(answer: Future[Answer]) -> None:
-            try:
-                text = json.dumps([number, *portable(answer)])
-            except (TypeError, ValueError) as error:  # A plugin's value. The worker must hear.
-                text = json.dumps([number, "failed", f"the answer cannot be sent: {error}"])
-            with suppress(OSError):
-                channel.send(text)
-
-        self._channels.add(channel)
-        answer = (
-            self._runner.prepare(selections) if method == "prepare" else self.call(method, *args)
-        )
-        answer.add_done_callback(send)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_from_serializable(self, data: dict[str, Any]) -> None:
@@ -91,7 +92,9 @@ class Host:
             self._signals.enter_context(stopping_at_signals(self._runner.stop))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """Stop at once under ``-x``. xdist would wait for each worker's test, a gate's too."""
+        """Let the engine go first, or under ``-x`` stop it: xdist would wait for each worker."""
+        if self._gives_way:
+            self._runner.give_way()
         if report.failed and not hasattr(report, "wasxfail"):
             self._failures += 1
             if self._failures == self._config.option.maxfail:
@@ -113,9 +116,9 @@ class Host:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         try:
             self._terminal.progress.stop()
-            if self._channels:  # The tests ran in other processes.
+            if self.channels:  # The tests ran in other processes.
                 garbage.spare_collected(self._config, session.testscollected)
-            for channel in list(self._channels):
+            for channel in list(self.channels):
                 with suppress(OSError):
                     channel.close()
             report = session.exitstatus != pytest.ExitCode.USAGE_ERROR

@@ -23,8 +23,10 @@ from pytest_selfrec.plugin.items import (
 )
 from pytest_selfrec.runner.judging import SKIPPED, Result, as_property
 from pytest_selfrec.runner.plans import Plan
+from pytest_selfrec.runner.process import movable_cases
 from pytest_selfrec.runner.runner import Answer
-from pytest_selfrec.runner.service import Selected, verdict_from
+from pytest_selfrec.runner.selections import Selected
+from pytest_selfrec.runner.service import verdict_from
 
 _PATIENCE_WITH_WORKERS = 3.0
 
@@ -38,7 +40,8 @@ class Verdicts:
         self._is_worker = hasattr(config, "workerinput")
         self._only_setup = config.option.setuponly or config.option.setupplan
         self._prepared = False
-        self._whole: dict[Plan, Selected] = {}
+        self._movable = 0
+        """The cases, if the session runs none of the user's code."""
         self._ready: dict[str, dict[int, Any]] = {}
         self._last: pytest.Item | None = None
         """The latest test to ask for its result, or to end without asking."""
@@ -47,10 +50,10 @@ class Verdicts:
     @cached_property
     def _link(self) -> Link:
         if self._is_worker:
-            return ChannelLink(self._config.workerinput["selfrec"], self._config)  # type: ignore[attr-defined]
+            return ChannelLink(self._config.workerinput["selfrec"], self._config, self._movable)  # type: ignore[attr-defined]
         from pytest_selfrec.plugin.host import host_of
 
-        return host_of(self._config, self._whole)
+        return host_of(self._config, self._movable)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Have pytest-timeout time only the body of a user's test, and not its verdict's wait."""
@@ -68,7 +71,7 @@ class Verdicts:
             garbage.spare_collected(self._config, len(item.session.items))
             if not self._only_setup and (selections := self._selections(item.session.items)):
                 if all(isinstance(each, SuiteItem) for each in item.session.items):
-                    self._whole = selections
+                    self._movable = movable_cases(selections)
                 kind, value = self._link.prepare(selections).result()
                 if kind == "failed":
                     raise pytest.UsageError(value)
@@ -80,8 +83,7 @@ class Verdicts:
 
     def pytest_sessionfinish(self) -> None:
         """Spare pytest's last searches for garbage, unless a user's test could have left some."""
-        if self._whole:
-            garbage.spare_collected(self._config, sum(len(it.cases) for it in self._whole.values()))
+        garbage.spare_collected(self._config, self._movable)
 
     def pytest_keyboard_interrupt(self) -> None:
         if self._is_worker:

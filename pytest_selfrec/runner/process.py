@@ -24,7 +24,6 @@ from functools import partial
 from queue import SimpleQueue
 from typing import IO, Any, get_args
 
-from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.extensions import Kind
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.report.background import build_apart
@@ -33,10 +32,10 @@ from pytest_selfrec.runner.ending import Ending
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.runner import STOPPED, Answer, Runner, portable
-from pytest_selfrec.runner.service import Selected
+from pytest_selfrec.runner.selections import Selected, Selections, described
 
-_FEWEST_CASES = 10_000
-"""Fewer do not make up for the seconds that a process takes to start and load the suites."""
+_FEWEST_CASES, _FEWEST_WITH_WORKERS = 10_000, 5_000
+"""Fewer do not make up for the second that a process takes to start and load the suites."""
 _HUGE = 50_000
 """With this many cases memory counts for more than seconds, so the report waits for the engine's
 process to end."""
@@ -44,30 +43,25 @@ _SECONDS_TO_EXIT = 2
 
 
 def runner_for(
-    selections: Mapping[Plan, Selected], options: RunOptions, say: Callable[[str], None]
+    movable: int, options: RunOptions, say: Callable[[str], None], *, workers: bool
 ) -> Runner | RunnerProcess:
-    """The runner for a session that has no tests but these, in whichever process suits it."""
-    if not is_worth_a_process(selections, options):
+    """A runner in whichever process suits a run, given its ``movable_cases``."""
+    is_long = movable >= (_FEWEST_WITH_WORKERS if workers else _FEWEST_CASES)
+    if not is_long or options.engine.dry_run or os.name != "posix" or (os.cpu_count() or 1) < 2:
         return Runner(options, say)
-    huge = _count(selections) >= _HUGE
+    huge = movable >= _HUGE
     return RunnerProcess(replace(options, report_builder="caller") if huge else options, say)
 
 
-def _count(selections: Mapping[Plan, Selected]) -> int:
-    return sum(len(each.cases) for each in selections.values())
-
-
-def is_worth_a_process(selections: Mapping[Plan, Selected], options: RunOptions) -> bool:
-    """Whether a run is long, and calls none of the user's code, which may need their process."""
-    if _count(selections) < _FEWEST_CASES or options.engine.dry_run or os.name != "posix":
-        return False
+def movable_cases(selections: Mapping[Plan, Selected]) -> int:
+    """How many cases there are, or 0 if any calls the user's code, which may need their process."""
     for suite in (plan.suite for plan in selections):
         known = (it for kind in get_args(Kind) for it in suite.extensions(kind).values())
         if not all(map(_is_built_in, known)):
-            return False
+            return 0
         if suite.plugins or any(suite.models[name].function for name in suite.keys.models):
-            return False
-    return (os.cpu_count() or 1) > 1
+            return 0
+    return sum(len(each.cases) for each in selections.values())
 
 
 def _is_built_in(extension: object) -> bool:
@@ -98,9 +92,8 @@ class RunnerProcess:
         self._reader = threading.Thread(target=self._receive, name="selfrec", daemon=True)
         self._reader.start()
 
-    def prepare(self, selections: Callable[[], Mapping[Plan, Selected]]) -> Future[Answer]:
-        described = [(it.ref, it.name, it.fingerprint, each) for it, each in selections().items()]
-        return self.call("prepare", described)
+    def prepare(self, selections: Selections) -> Future[Answer]:
+        return self.call("prepare", described(selections))
 
     def call(self, method: str, *args: Any) -> Future[Answer]:
         answer: Future[Answer] = Future()
@@ -109,6 +102,9 @@ class RunnerProcess:
         if self._death:
             self._stop_waiting()
         return answer
+
+    def give_way(self) -> None:
+        """Do nothing: the engine has a GIL of its own."""
 
     def progress(self) -> tuple[int, int, str, list[str]]:
         kind, value = self.call("progress").result()
@@ -176,20 +172,11 @@ def _messages(stream: IO[bytes]) -> Iterator[Any]:
             yield pickle.load(stream)
 
 
-def _selections(described: list[Any], options: RunOptions) -> dict[Plan, Selected]:
-    selections = {}
-    for ref, name, fingerprint, selected in described:
-        plan = Plan(ref, name, options.overrides)
-        if plan.fingerprint != fingerprint:
-            raise InputError(f"{ref.file}: the suite or its data changed meanwhile. Run it again.")
-        selections[plan] = selected
-    gc.freeze()
-    return selections
-
-
 def _start(runner: Runner, method: str, args: list[Any]) -> Future[Answer]:
     if method == "prepare":
-        return runner.prepare(partial(_selections, args[0], runner.options))
+        prepared = runner.prepare(*args)
+        prepared.add_done_callback(lambda _: gc.freeze())
+        return prepared
     if method not in ("progress", "finish"):
         return runner.call(method, *args)
     answer: Future[Answer] = Future()

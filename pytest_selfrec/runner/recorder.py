@@ -46,9 +46,7 @@ class Recorder:
         self._background: BackgroundBuilder | None = None
         # Another process would not know the studies that the suites' plugins bring.
         known = all(plan.study.__module__.startswith("pytest_selfrec.") for plan in plans)
-        if options.report_builder == "run" and known and expected >= _LONG_SWEEP:
-            with suppress(OSError):
-                self._background = BackgroundBuilder(forks=True)
+        self._builds_apart = options.report_builder == "run" and known and expected >= _LONG_SWEEP
         self._errors: dict[int, Verdict] = {}
         self.rows = 0
 
@@ -59,6 +57,11 @@ class Recorder:
             else:
                 self._writer.add(verdict, position)
             self.rows += 1
+            # Not sooner, or the report's imports would compete with those of the provider's SDK.
+            if self._builds_apart:
+                self._builds_apart = False
+                with suppress(OSError):
+                    self._background = BackgroundBuilder(forks=True)
 
     @property
     def can_retract(self) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import selectors
 import signal
 import threading
 import traceback
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
@@ -15,9 +17,9 @@ from pytest_selfrec.core.errors import BudgetReached, MissingKey, SelfrecError, 
 from pytest_selfrec.core.text import visible
 from pytest_selfrec.runner.ending import Ending
 from pytest_selfrec.runner.options import RunOptions
-from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.progress import Progress
-from pytest_selfrec.runner.service import INTERRUPTED, TERMINATED, Selected, Service
+from pytest_selfrec.runner.selections import Selections, loaded
+from pytest_selfrec.runner.service import INTERRUPTED, TERMINATED, Service
 
 T = TypeVar("T")
 Answer = tuple[Literal["ok", "skipped", "failed", "stopped"], Any]
@@ -32,6 +34,29 @@ _SIGNALS: dict[signal.Signals, tuple[Any, str]] = {
     signal.SIGTERM: (signal.SIG_DFL, TERMINATED),
 }
 _SECONDS_TO_CLOSE, _SECONDS_IF_STOPPED = 30, 1.2
+_SECONDS_TO_GIVE_WAY = 0.1
+
+
+class _Selector(selectors.DefaultSelector):
+    """Tells other threads whether its event loop has anything to do."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.idle = threading.Event()
+        self.idle.set()
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if timeout == 0:
+            return super().select(0)
+        self.idle.set()
+        try:
+            return super().select(timeout)
+        finally:
+            self.idle.clear()
+
+    def close(self) -> None:
+        super().close()
+        self.idle.set()
 
 
 class Runner:
@@ -47,7 +72,11 @@ class Runner:
         self._say = say
         self._preparing: asyncio.Future[None] | None = None
         self._closed = False
-        self._loop = asyncio.new_event_loop()
+        self._selector = _Selector()
+        posix = os.name == "posix"  # Elsewhere a selector's loop cannot start processes.
+        self._loop = (
+            asyncio.SelectorEventLoop(self._selector) if posix else asyncio.new_event_loop()
+        )
         self._thread = threading.Thread(target=self._serve, name="selfrec", daemon=True)
         self._thread.start()
 
@@ -60,11 +89,11 @@ class Runner:
 
         return asyncio.run_coroutine_threadsafe(opened(), self._loop)
 
-    def prepare(self, selections: Callable[[], Mapping[Plan, Selected]]) -> Future[Answer]:
+    def prepare(self, selections: Selections) -> Future[Answer]:
         """Make ready to judge these cases. Only the first call of a run does anything."""
 
         async def prepare(service: Service) -> None:
-            await service.prepare(selections())
+            await service.prepare(loaded(selections, self.options.overrides))
 
         async def once(service: Service) -> None:
             self._preparing = self._preparing or asyncio.ensure_future(prepare(service))
@@ -76,6 +105,11 @@ class Runner:
         """Call one of the service's coroutines for a test, which may be in another process."""
         assert method in _METHODS
         return self._answer(lambda service: getattr(service, method)(*args))
+
+    def give_way(self) -> None:
+        """Wait briefly for the engine to be idle. It needs the GIL back after each system call."""
+        if self.options.engine.sends:
+            self._selector.idle.wait(_SECONDS_TO_GIVE_WAY)
 
     def progress(self) -> tuple[int, int, str, list[str]]:
         """The sweep's ``progress``, and then its ``alerts``. Any thread may ask."""

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pytest_selfrec.core.cases import Case, Verdict
 from pytest_selfrec.core.errors import InputError, NoReply, Unusable, suggest
@@ -24,6 +24,7 @@ from pytest_selfrec.runner.manifest import cut_short, manifest_of, undecided
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.plans import Plan
 from pytest_selfrec.runner.recorder import Recorder
+from pytest_selfrec.runner.selections import Selected
 from pytest_selfrec.runner.stopping import EarlyStop, why_it_cannot_stop
 from pytest_selfrec.runner.sweep import Sweep
 from pytest_selfrec.suite.env import load_env
@@ -32,13 +33,6 @@ from pytest_selfrec.suite.registry import registry_models
 INTERRUPTED, TERMINATED = "it was stopped by Ctrl-C", "it was stopped by SIGTERM"
 _READ_AHEAD = 256
 _GATHERING_SECONDS = 0.05
-
-
-class Selected(NamedTuple):
-    """What a run takes of a suite, by index: a case once for each test of it, and the gates."""
-
-    cases: Sequence[int]
-    gates: Sequence[int] = ()
 
 
 class Service:

@@ -10,8 +10,8 @@ import pytest
 
 from pytest_selfrec.runner.options import RunOptions
 from pytest_selfrec.runner.plans import Plan, SuiteRef
-from pytest_selfrec.runner.process import is_worth_a_process
-from pytest_selfrec.runner.service import Selected
+from pytest_selfrec.runner.process import movable_cases
+from pytest_selfrec.runner.selections import Selected
 from tests.support.project import Run, knowing
 
 pytestmark = pytest.mark.skipif(os.cpu_count() < 2, reason="one core gets no second process")
@@ -84,7 +84,6 @@ def test_however_it_ends_nothing_is_left_running_or_paid_for_twice(project, end,
 
 
 def test_the_users_own_code_stays_in_their_process(project, monkeypatch):
-    monkeypatch.setattr("pytest_selfrec.runner.process._FEWEST_CASES", 1)
     (project.path / "judge.py").write_text("def compare(input, texts):\n    return 1\n")
     options = RunOptions.of(project.path, {})
     monkeypatch.setattr("pytest_selfrec.runner.process._is_built_in", lambda _: True)
@@ -96,4 +95,4 @@ def test_the_users_own_code_stays_in_their_process(project, monkeypatch):
     )
     for name in ("plain", "s", "f"):
         plan = Plan(SuiteRef(project.path / f"{name}.suite.yaml"), name, options.overrides)
-        assert is_worth_a_process({plan: Selected([0])}, options) == (name == "plain")
+        assert movable_cases({plan: Selected([0])}) == (name == "plain")
