@@ -24,8 +24,13 @@ def start(work: Callable[[], T]) -> Callable[[], T]:
         return work
     context = get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
+
+    def send() -> None:
+        receiver.close()  # Or sending would block for ever if the parent were killed.
+        sender.send(work())
+
     with sender:
-        context.Process(target=lambda: sender.send(work()), daemon=True).start()
+        context.Process(target=send, daemon=True).start()
 
     def result() -> T:
         with receiver:

@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from pytest_selfrec.cli import main
+from pytest_selfrec.report.brief import clear_conclusions, write_brief
 from tests.support.project import Run, knowing, sample_of
 from tests.support.server import Fault
 
@@ -103,6 +104,24 @@ def test_a_signal_stops_the_sending_at_once(project, out, number, workers, reaso
     assert process.returncode == pytest.ExitCode.INTERRUPTED, output
     assert len(project.judged) <= 21, "each model had one request in flight"
     assert_cut_short(out, 400, reason)
+
+    assert not (out / "summary.csv").exists()
+    assert "For its figures so far: selfrec report out --out out" in output
+    assert main(["report", "out", "--out", "out"]) == 0
+    assert Run(0, "", out, {}).figure("accuracy", evaluator="a") == 1
+    assert_cut_short(out, 400, reason)
+
+
+def test_the_page_of_a_stopped_run_keeps_text_as_text_and_no_older_figure(out):
+    (out / "figures").mkdir()
+    for name in ("older.png", "mine.png"):
+        (out / "figures" / name).write_bytes(b"")
+    (out / "report.html").write_text('<span class="file">figures/older.png</span>')
+    clear_conclusions(out)
+    write_brief(out, {"incomplete": None, "gates": [{"passed": None, "message": "<img src=x>"}]})
+    assert [path.name for path in out.glob("figures/*")] == ["mine.png"]
+    for name in ("report.html", "summary.md"):
+        assert "Undecided: &lt;img src=x&gt;" in (out / name).read_text()
 
 
 def test_a_report_that_cannot_be_built_leaves_no_older_one(project, out, monkeypatch):

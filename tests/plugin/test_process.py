@@ -17,6 +17,8 @@ from tests.support.project import Run, knowing
 pytestmark = pytest.mark.skipif(os.cpu_count() < 2, reason="one core gets no second process")
 
 ANY_RUN_IS_LONG = "import pytest_selfrec.runner.process as it\nit._FEWEST_CASES = 1\n"
+AND_HUGE = "it._HUGE = 1\n"
+WITH_WORKERS_TOO = "it._FEWEST_WITH_WORKERS = 1\n"
 GATE = {"metric": "accuracy", "min": 0.9}
 
 
@@ -76,11 +78,46 @@ def test_however_it_ends_nothing_is_left_running_or_paid_for_twice(project, end,
     if end is not kill_pytest:
         assert not any("Passed" in path.read_text() for path in out.glob("*.md"))
 
+    (project.path / "conftest.py").write_text(ANY_RUN_IS_LONG + AND_HUGE)
     with project.start("--selfrec-report=out") as process:
         output = process.communicate(timeout=120)[0]
     assert (process.returncode, "41 passed" in output) == (0, True), output
+    assert "Report: out/report.html" in output
     assert len(project.judged) == 41, "only the request that was in flight is sent again"
     assert Run(0, "", out, {}).figure("accuracy") == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(None, marks=pytest.mark.slow)])
+def test_workers_share_one_engine_process(project, number):
+    project.suite(
+        samples=5,
+        models={"a": {"concurrency": 1}, "b": {}},
+        evaluators="a",
+        generators="b",
+        gates=[GATE],
+    )
+    (project.path / "conftest.py").write_text(ANY_RUN_IS_LONG + WITH_WORKERS_TOO)
+    reached, seen = threading.Event(), threading.Event()
+
+    async def judge(call):
+        if len(project.judged) == 5:
+            reached.set()
+            await asyncio.to_thread(seen.wait, 120)
+            await asyncio.sleep(0.5)
+        return knowing(call)
+
+    project.judge = judge
+    with project.start("--selfrec-report=out", "-n", "2") as process:
+        assert reached.wait(120), process.kill()
+        commands = [each.cmdline()[-1] for each in psutil.Process(process.pid).children()]
+        if number:
+            os.killpg(process.pid, number)
+        seen.set()
+        output = process.communicate(timeout=120)[0]
+    assert commands.count("pytest_selfrec.runner.process") == 1
+    gates = Run(0, "", project.path / "out", {}).manifest["gates"]
+    found = process.returncode, len(project.judged), gates[0]["passed"]
+    assert found == ((2, 5, None) if number else (0, 10, True)), output
 
 
 def test_the_users_own_code_stays_in_their_process(project, monkeypatch):
