@@ -18,6 +18,7 @@ from pathlib import Path
 from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.report import forks
 from pytest_selfrec.report.build import Built, build_report, preload
+from pytest_selfrec.report.templates import template
 
 
 class BackgroundBuilder:
@@ -57,6 +58,17 @@ def build_apart(folder: Path) -> Built:
         return builder.build(folder)
 
 
+def _get_ready() -> None:
+    """Do all that needs no verdict: import, compile the page's template, and load the fonts."""
+    from pytest_selfrec.report import plots
+
+    preload("scipy.stats")
+    for study in extensions("study").values():
+        study.vocabulary()  # It is in the module of the study's sections.
+    template("page.html")
+    plots.rehearse()
+
+
 def _serve() -> None:
     gc.disable()
     import pandas as pd
@@ -65,9 +77,7 @@ def _serve() -> None:
     pd.set_option("mode.string_storage", "python")
     if "forks" in sys.argv:
         forks.allow()
-    preload("scipy.stats")
-    for study in extensions("study").values():
-        study.vocabulary()  # It is in the module of the study's sections.
+    _get_ready()
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()

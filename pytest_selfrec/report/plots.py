@@ -63,6 +63,14 @@ def save(draw: Callable[[], Figure], stem: Path) -> bytes:
     return svg.getvalue()
 
 
+def rehearse() -> None:
+    """Draw a figure for nobody. The first that a process draws takes twice as long."""
+    with matplotlib.rc_context(_style()):
+        figure, _ = frame("A title", (1, 1), left=1, key="A key")
+        for kind in ("png", "svg"):
+            figure.savefig(io.BytesIO(), format=kind)
+
+
 def font_warnings(names: Iterable[str]) -> list[str]:
     """A warning if some letters of these names are in none of the figures' fonts."""
     letters = {ord(letter) for name in names if not name.isascii() for letter in one_line(name)}

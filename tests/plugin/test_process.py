@@ -22,6 +22,21 @@ WITH_WORKERS_TOO = "it._FEWEST_WITH_WORKERS = 1\n"
 GATE = {"metric": "accuracy", "min": 0.9}
 
 
+def hold_request(project, number):
+    """Two events: the first is set when that request comes, and the second lets it be answered."""
+    reached, released = threading.Event(), threading.Event()
+
+    async def judge(call):
+        if len(project.judged) == number:
+            reached.set()
+            await asyncio.to_thread(released.wait, 120)
+            await asyncio.sleep(0.5)
+        return knowing(call)
+
+    project.judge = judge
+    return reached, released
+
+
 def interrupt(process, engine):
     os.killpg(process.pid, signal.SIGINT)
 
@@ -53,16 +68,7 @@ def test_however_it_ends_nothing_is_left_running_or_paid_for_twice(project, end,
     (project.path / "conftest.py").write_text(ANY_RUN_IS_LONG)
     (out := project.path / "out").mkdir()
     (out / "summary.md").write_text("Passed: the older run")
-    reached, ended = threading.Event(), threading.Event()
-
-    async def judge(call):
-        if len(project.judged) == 10:
-            reached.set()
-            await asyncio.to_thread(ended.wait, 120)
-            await asyncio.sleep(0.5)
-        return knowing(call)
-
-    project.judge = judge
+    reached, ended = hold_request(project, 10)
     with project.start("--selfrec-report=out") as process:
         assert reached.wait(120), process.kill()
         try:
@@ -97,16 +103,7 @@ def test_workers_share_one_engine_process(project, number):
         gates=[GATE],
     )
     (project.path / "conftest.py").write_text(ANY_RUN_IS_LONG + WITH_WORKERS_TOO)
-    reached, seen = threading.Event(), threading.Event()
-
-    async def judge(call):
-        if len(project.judged) == 5:
-            reached.set()
-            await asyncio.to_thread(seen.wait, 120)
-            await asyncio.sleep(0.5)
-        return knowing(call)
-
-    project.judge = judge
+    reached, seen = hold_request(project, 5)
     with project.start("--selfrec-report=out", "-n", "2") as process:
         assert reached.wait(120), process.kill()
         commands = [each.cmdline()[-1] for each in psutil.Process(process.pid).children()]
