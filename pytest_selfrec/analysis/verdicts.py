@@ -18,6 +18,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -187,12 +188,18 @@ def number_settings(table: pd.DataFrame) -> pd.DataFrame:
 def settings(table: pd.DataFrame) -> pd.DataFrame:
     """The suite, study, dataset and conditions of each setting, as text, indexed by its number."""
     names = condition_names(table)
-    first = table.iloc[groups(table, ["setting"])[1]].set_index("setting")
-    described = first[[*PLACE, *names]].astype(str)
-    declared = [text.split("|") for text in first["conditions"]]
+    first = groups(table, ["setting"])[1]
+
+    def cells(name: str) -> list[Any]:
+        return table[name].iloc[first].tolist()
+
+    declared = [text.split("|") for text in cells("conditions")]
+    columns = {name: cells(name) for name in PLACE}
     for name in names:
-        described[name] = described[name].where(np.array([name in n for n in declared], bool), "")
-    return described
+        columns[name] = [
+            it if name in own else "" for it, own in zip(cells(name), declared, strict=True)
+        ]
+    return pd.DataFrame(columns, pd.Index(table["setting"].iloc[first]), dtype="str")
 
 
 def _distinct(table: pd.DataFrame, answers: Sequence[str]) -> pd.DataFrame:

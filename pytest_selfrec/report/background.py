@@ -15,7 +15,6 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.report import forks
 from pytest_selfrec.report.build import Built, build_report, preload
 from pytest_selfrec.report.templates import template
@@ -63,18 +62,12 @@ def _get_ready() -> None:
     from pytest_selfrec.report import plots
 
     preload("scipy.stats")
-    for study in extensions("study").values():
-        study.vocabulary()  # It is in the module of the study's sections.
     template("page.html")
     plots.rehearse()
 
 
 def _serve() -> None:
     gc.disable()
-    import pandas as pd
-
-    # Arrow's strings are the slower on a report's many small tables.
-    pd.set_option("mode.string_storage", "python")
     if "forks" in sys.argv:
         forks.allow()
     _get_ready()

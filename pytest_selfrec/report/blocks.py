@@ -126,12 +126,17 @@ class Matrix:
     def lookup(self, rows: Sequence[str]) -> dict[tuple[str, str], dict[Any, Any]]:
         """The cells of some rows that have a value, by row and column."""
         down, across = self.axes
-        cells = self.cells[self.cells["value"].notna() & self.cells[down].astype(str).isin(rows)]
+        cells, wanted = self.cells, set(rows)
         if "leads" not in cells and self.axes == ("evaluator", "generator"):
             cells = with_leads(cells) if is_summary(cells) else cells
         kept = [name for name in ("value", "low", "high", "n", "leads") if name in cells]
-        names = zip(cells[down].astype(str), cells[across].astype(str), strict=True)
-        return dict(zip(names, cells[kept].to_dict("records"), strict=True))
+        return {
+            (str(row), str(column)): dict(zip(kept, values, strict=True))
+            for row, column, *values in zip(
+                *(cells[name].tolist() for name in (down, across, *kept)), strict=True
+            )
+            if str(row) in wanted and pd.notna(values[0])
+        }
 
     @property
     def neutral(self) -> float | None:

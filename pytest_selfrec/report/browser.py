@@ -97,7 +97,7 @@ def list_verdicts(folder: Path, table: pd.DataFrame, words: Mapping[int, str]) -
     ordered = in_file_order(rows)
     details = {
         index: [
-            _cut(decode(cells.get(name, "")), f"{VERDICTS}, line {line}")
+            _cut(decode(cell), f"{VERDICTS}, line {line}") if (cell := cells.get(name)) else ""
             for name in (*_FROM_FILE, "prompt_id")
         ]
         for (index, line), cells in zip(

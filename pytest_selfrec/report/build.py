@@ -6,6 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from pytest_selfrec.core.extensions import extensions
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -29,9 +31,11 @@ class Built(NamedTuple):
 
 
 def preload(*more: str) -> None:
-    """Import the heavy libraries, which can be done while requests are in flight."""
+    """Import the libraries and the studies, which can be done while requests are in flight."""
     for name in (*_HEAVY, *more):
         import_module(name)
+    for study in extensions("study").values():
+        study.vocabulary()  # It is in the module of the study's sections.
 
 
 def build_report(folder: Path, table: pd.DataFrame | None = None, *, figures: int = 16) -> Built:
@@ -40,7 +44,13 @@ def build_report(folder: Path, table: pd.DataFrame | None = None, *, figures: in
     ``table`` spares a second reading, if the caller has it from ``read_verdicts([folder])`` or
     ``join_reports``. Figures are slow: one of each kind is drawn, then more up to ``figures``.
     """
+    import pandas as pd
+
     from pytest_selfrec.report.assemble import assemble
     from pytest_selfrec.report.tables import read_verdicts
 
-    return Built(*assemble(folder, read_verdicts([folder]) if table is None else table, figures))
+    if table is not None:
+        return Built(*assemble(folder, table, figures))
+    # Arrow's strings are the slower on a report's many small tables.
+    with pd.option_context("mode.string_storage", "python"):
+        return Built(*assemble(folder, read_verdicts([folder]), figures))
