@@ -7,12 +7,15 @@ Only the one that is named gets imported.
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import sys
 from collections.abc import Sequence
 
 from pytest_selfrec.core.errors import SelfrecError
+from pytest_selfrec.core.garbage import seldom_searched
 from pytest_selfrec.core.text import visible
 
 _COMMANDS = {
@@ -30,6 +33,8 @@ _COMMANDS = {
     "compare": ("compare", "contrast two runs, or two levels of a condition"),
     "merge": ("merge", "join the stores and reports of shards, and check the gates"),
 }
+_ANALYSES = ("audit", "report", "compare")
+"""These leave nothing to finalise, so Python need not search pandas and matplotlib as it exits."""
 
 
 def parser_for(words: Sequence[str]) -> argparse.ArgumentParser:
@@ -45,12 +50,15 @@ def parser_for(words: Sequence[str]) -> argparse.ArgumentParser:
     return parser
 
 
+@seldom_searched()
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand, and return its exit status: 2 for bad input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     args = parser_for(words).parse_args(words)
+    if argv is None and args.command in _ANALYSES and not getattr(args, "plugin", None):
+        atexit.register(gc.freeze)
     try:
         return int(args.run(args))
     except SelfrecError as error:

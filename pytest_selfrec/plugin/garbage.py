@@ -8,23 +8,24 @@ from __future__ import annotations
 
 import atexit
 import gc
+from contextlib import ExitStack
 
 import pytest
 
-_OBJECTS_A_SEARCH = 50_000
+from pytest_selfrec.core.garbage import seldom_searched
+
 _LONG_SESSION = 2000
 _FROZEN_BY_PYTHON = 1000
 """Some versions of Python start with a few hundred objects frozen."""
-_THRESHOLD: pytest.StashKey[tuple[int, ...]] = pytest.StashKey()
+_THRESHOLD: pytest.StashKey[ExitStack] = pytest.StashKey()
 _FROZEN: pytest.StashKey[bool] = pytest.StashKey()
 
 
 def search_seldom(config: pytest.Config) -> None:
     """Raise the collector's threshold for this session, unless the user has turned it off."""
-    before = gc.get_threshold()
-    if 0 < before[0] < _OBJECTS_A_SEARCH and _THRESHOLD not in config.stash:
-        config.stash[_THRESHOLD] = before
-        gc.set_threshold(_OBJECTS_A_SEARCH, *before[1:])
+    if _THRESHOLD not in config.stash:
+        config.stash[_THRESHOLD] = ExitStack()
+        config.stash[_THRESHOLD].enter_context(seldom_searched())
 
 
 def spare_collected(config: pytest.Config, tests: int) -> None:
@@ -44,6 +45,6 @@ def spare_all(config: pytest.Config) -> None:
 def restore(config: pytest.Config) -> None:
     """Leave the collector as the session found it."""
     if _THRESHOLD in config.stash:
-        gc.set_threshold(*config.stash[_THRESHOLD])
+        config.stash[_THRESHOLD].close()
     if _FROZEN in config.stash:
         gc.unfreeze()

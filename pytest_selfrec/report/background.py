@@ -72,7 +72,6 @@ def _serve() -> None:
         forks.allow()
     _get_ready()
     gc.freeze()
-    gc.set_threshold(50_000)
     gc.enable()
     print(json.dumps(build_report(Path(json.load(sys.stdin)))), flush=True)
     os._exit(0)  # Tearing the libraries down would keep the run waiting.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_selfrec.core.extensions import extensions
+from pytest_selfrec.core.garbage import seldom_searched
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +39,7 @@ def preload(*more: str) -> None:
         study.vocabulary()  # It is in the module of the study's sections.
 
 
+@seldom_searched()
 def build_report(folder: Path, table: pd.DataFrame | None = None, *, figures: int = 16) -> Built:
     """Write ``summary.csv``, ``summary.md``, ``report.html``, ``figures/`` and ``tables/``.
 

@@ -25,6 +25,7 @@ from queue import SimpleQueue
 from typing import IO, Any, get_args
 
 from pytest_selfrec.core.extensions import Kind
+from pytest_selfrec.core.garbage import seldom_searched
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.report.background import build_apart
 from pytest_selfrec.report.brief import clear_conclusions
@@ -194,10 +195,10 @@ def _start(runner: Runner, method: str, args: list[Any]) -> Future[Answer]:
     return answer
 
 
+@seldom_searched()
 def _serve() -> None:
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, lambda *_: None)
-    gc.set_threshold(50_000)
     send, messages = _sender(os.fdopen(os.dup(1), "wb")), _messages(sys.stdin.buffer)
     os.dup2(2, 1)
     runner = Runner(next(messages), lambda line: send((None, line)))

@@ -1,3 +1,4 @@
+import gc
 import json
 import xml.dom.minidom
 
@@ -135,3 +136,14 @@ class TestWords:
         assert (run / "verdicts.csv").read_bytes() == before
         report(tmp_path, other)
         assert "Which is yours?" in (report(tmp_path, other, run) / "report.html").read_text()
+
+
+def test_a_report_and_a_failed_command_leave_the_collector_as_it_was(tmp_path):
+    before = gc.get_threshold()
+    gc.set_threshold(123)
+    try:
+        assert main(["report", str(tmp_path / "none.csv"), "--out", str(tmp_path)]) == 2
+        report(tmp_path, save(tmp_path / "a.csv", sweep("ab", 2)))
+        assert gc.get_threshold() == (123, *before[1:])
+    finally:
+        gc.set_threshold(*before)
