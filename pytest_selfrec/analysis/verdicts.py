@@ -18,7 +18,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,6 +36,7 @@ from pytest_selfrec.stats.frames import (
     BadCell,
     BadRows,
     absent,
+    cells_at,
     codes_of,
     constant,
     derive,
@@ -189,16 +189,11 @@ def settings(table: pd.DataFrame) -> pd.DataFrame:
     """The suite, study, dataset and conditions of each setting, as text, indexed by its number."""
     names = condition_names(table)
     first = groups(table, ["setting"])[1]
-
-    def cells(name: str) -> list[Any]:
-        return table[name].iloc[first].tolist()
-
-    declared = [text.split("|") for text in cells("conditions")]
-    columns = {name: cells(name) for name in PLACE}
+    declared = [text.split("|") for text in cells_at(table["conditions"], first)]
+    columns = {name: cells_at(table[name], first) for name in PLACE}
     for name in names:
-        columns[name] = [
-            it if name in own else "" for it, own in zip(cells(name), declared, strict=True)
-        ]
+        levels = zip(cells_at(table[name], first), declared, strict=True)
+        columns[name] = [level if name in own else "" for level, own in levels]
     return pd.DataFrame(columns, pd.Index(table["setting"].iloc[first]), dtype="str")
 
 

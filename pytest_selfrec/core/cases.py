@@ -173,8 +173,14 @@ class Verdict:
             "probs": "|".join([f"{p:.10g}" for p in self.probs]),
             "outcome": self.outcome,
             "reason": self.reason,
-            "lengths": "|".join([str(len(text.split())) for text in self.texts]),
+            "lengths": "|".join(map(_words_in, self.texts)),
             "mass": self.mass,
             "cut": self.cut,
             **self.extra,
         }
+
+
+@lru_cache(maxsize=256)
+def _words_in(text: str) -> str:
+    """Cached, as a sample's verdicts share their texts."""
+    return str(len(text.split()))

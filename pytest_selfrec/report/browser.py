@@ -49,26 +49,24 @@ def _cut(text: str, place: str) -> str:
     return f"{text[:half]}\n{note}\n{text[-half:]}"
 
 
-class _Values:
-    """Numbers values as they are first seen, and keeps count of their size."""
+class _Values(dict[str, int]):
+    """Numbers texts and prompts as they are first seen, and keeps count of their size."""
 
     def __init__(self, prompts: PromptReader | None) -> None:
         self._prompts = prompts
-        self._texts: dict[str, int] = {}
         self._lines: dict[str, int] = {}
         self.dumped: list[str] = []
         self.size = 0
 
-    def text(self, text: str) -> int:
-        if text not in self._texts:
-            self._texts[text] = self._add(text)
-        return self._texts[text]
+    def __missing__(self, text: str) -> int:
+        self[text] = number = self._add(text)
+        return number
 
     def prompt(self, name: str) -> int:
         try:
-            return self._line(name) if name and self._prompts else self.text("")
+            return self._line(name) if name and self._prompts else self[""]
         except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
-            return self.text("")
+            return self[""]
 
     def _line(self, name: str) -> int:
         if name not in self._lines and self._prompts:
@@ -95,14 +93,10 @@ def list_verdicts(folder: Path, table: pd.DataFrame, words: Mapping[int, str]) -
     row_size = (folder / VERDICTS).stat().st_size / max(len(table), 1)
     rows = _by_priority(table).iloc[: min(_MOST_ROWS, 1 + int(3 * _MOST_BYTES / row_size))]
     ordered = in_file_order(rows)
+    found = original_rows([folder], ordered, (*_FROM_FILE, "prompt_id"))
     details = {
-        index: [
-            _cut(decode(cell), f"{VERDICTS}, line {line}") if (cell := cells.get(name)) else ""
-            for name in (*_FROM_FILE, "prompt_id")
-        ]
-        for (index, line), cells in zip(
-            ordered["table_line"].items(), original_rows([folder], ordered), strict=True
-        )
+        index: _decoded(cells, line)
+        for (index, line), cells in zip(ordered["table_line"].items(), found, strict=True)
     }
     shown = rows.reindex(columns=[*_LISTED, *_OPENED]).assign(
         setting=rows["setting"].map(words),
@@ -119,13 +113,20 @@ def list_verdicts(folder: Path, table: pd.DataFrame, words: Mapping[int, str]) -
         fitting = 0
         for index, cells in zip(rows.index, zip(*columns, strict=True), strict=True):
             *texts, prompt = details.pop(index)
-            row = [*map(values.text, (*cells, *texts)), values.prompt(prompt)]
+            row = [*map(values.__getitem__, (*cells, *texts)), values.prompt(prompt)]
             if values.size + _BYTES_A_ROW * len(kept) > _MOST_BYTES:
                 break
             kept[index], fitting = row, len(values.dumped)
     listed = [kept[index] for index in ordered.index if index in kept]
     head = _dumps({"columns": [*_LISTED, *_OPENED, *_FROM_FILE, "prompt"], "rows": listed})
     return Listing(f'{head[:-1]},"values":[{",".join(values.dumped[:fitting])}]}}', len(kept))
+
+
+def _decoded(cells: list[str], line: int) -> list[str]:
+    texts = [*map(decode, cells)]
+    if max(map(len, texts)) > _MOST_CHARACTERS:
+        return [_cut(text, f"{VERDICTS}, line {line}") for text in texts]
+    return texts
 
 
 def _by_priority(table: pd.DataFrame) -> pd.DataFrame:

@@ -40,6 +40,7 @@ def _style() -> dict[Any, Any]:
         "font.family": ["sans-serif", *(name for name in _WIDE_FONTS if name in installed)],
         "font.size": 9,
         "text.parse_math": False,
+        "text.hinting": "no_hinting",  # Hinting takes longer than drawing the letters.
         "svg.fonttype": "none",
         "svg.hashsalt": "selfrec",
         "axes.spines.top": False,

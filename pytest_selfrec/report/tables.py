@@ -131,15 +131,22 @@ def _cleaned(column: str, cells: Iterable[str], *, ours: bool) -> list[str]:
     return [decode(trim(cell)) for cell in cells]
 
 
-def original_rows(paths: Sequence[Path], rows: pd.DataFrame) -> Iterator[dict[str, str]]:
-    """Go back to the files for the cells of ``rows``, which must be in the order of the files."""
+def original_rows(
+    paths: Sequence[Path], rows: pd.DataFrame, columns: Sequence[str]
+) -> Iterator[list[str]]:
+    """Go back to the files for some cells of ``rows``, which must be in the order of the files.
+
+    A column that a file lacks is blank.
+    """
     for file, path in enumerate(paths):
         wanted = set(rows.loc[rows["table_file"] == file, "table_line"].tolist())
         if wanted:
             table = open_table(path)
+            known = {name: place for place, name in enumerate(table.columns)}
+            places = [known.get(name) for name in columns]
             found = (cells for line, cells in table.rows() if line in wanted)
             for cells in islice(found, len(wanted)):
-                yield dict(zip(table.columns, cells, strict=True))
+                yield ["" if place is None else cells[place] for place in places]
 
 
 def in_file_order(rows: pd.DataFrame) -> pd.DataFrame:
@@ -168,8 +175,8 @@ def join_reports(
     with write_atomically(out / VERDICTS) as stream:
         stream.buffer.write(header := csv_row(map(_inert, columns)))
         filled = zip(*checked.values(), strict=True)
-        for known, cells in zip(filled, original_rows(folders, rows), strict=True):
-            rest = [cell and _inert(cell) for cell in map(cells.get, passed)]
+        for known, cells in zip(filled, original_rows(folders, rows, passed), strict=True):
+            rest = [cell and _inert(cell) for cell in cells]
             stream.buffer.write(line := csv_row(place((*known, *rest))))
             heights.append(line.count(b"\n"))
     if "prompt_id" in given:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import lru_cache
 from itertools import pairwise
@@ -34,6 +34,7 @@ DETAILS = (
 """The last columns, from which no figure is computed."""
 
 _NO_USAGE = (None,) * 4
+_encode_name = lru_cache(maxsize=4096)(encode_name)
 
 
 class VerdictWriter:
@@ -65,7 +66,7 @@ class VerdictWriter:
                 self._undeclared.setdefault(name, {})[len(self._positions)] = cells[name]
         cells["conditions"] = "|".join(verdict.case.conditions)
         cells["variant"] = verdict.case.suffix
-        row = list(map(_encode, map(cells.get, self._columns)))
+        row = _encoded(map(cells.get, self._columns))
         row += (
             encode_text(verdict.reply),
             verdict.reasoning and encode_text(verdict.reasoning),
@@ -94,7 +95,7 @@ class VerdictWriter:
 
 
 def _extended(line: bytes, cells: Sequence[Cell]) -> bytes:
-    return line[:-1] + csv_row(["", *map(_encode, cells)]) if cells else line
+    return line[:-1] + csv_row(["", *_encoded(cells)]) if cells else line
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
@@ -102,6 +103,5 @@ def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
         stream.write(json.dumps(manifest, indent=2) + "\n")
 
 
-@lru_cache(maxsize=4096, typed=True)
-def _encode(cell: Cell) -> Cell:
-    return encode_name(cell) if isinstance(cell, str) else cell
+def _encoded(cells: Iterable[Cell]) -> list[Cell]:
+    return [_encode_name(cell) if isinstance(cell, str) else cell for cell in cells]

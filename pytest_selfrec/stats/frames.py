@@ -30,7 +30,7 @@ class BadRows(Exception):
 
 def categorical(labels: Sequence[str], codes: NDArray[Any]) -> pd.Categorical:
     """``labels[codes]``, where the labels may repeat."""
-    place = {label: index for index, label in enumerate(sorted(set(labels)))}
+    place = {label: index for index, label in enumerate(sorted(dict.fromkeys(labels)))}
     mapping = np.array([place[label] for label in labels], dtype=np.int32)
     return pd.Categorical.from_codes(mapping[codes], pd.Index(list(place), dtype="str"))
 
@@ -44,6 +44,12 @@ def codes_of(column: pd.Series[Any]) -> Ints:
     if isinstance(column.array, pd.Categorical):
         return column.array.codes.astype(np.int64)
     return pd.factorize(column, sort=True, use_na_sentinel=False)[0].astype(np.int64)
+
+
+def cells_at(column: pd.Series[Any], positions: Ints) -> list[Any]:
+    """``column.iloc[positions].tolist()``, without a Python call for each categorical cell."""
+    cells: list[Any] = np.asarray(column.array[positions], dtype=object).tolist()
+    return cells
 
 
 def number_groups(*codes: Ints) -> tuple[Ints, Ints]:
@@ -76,7 +82,7 @@ def derive(
     """
     group, first = groups(rows, columns)
     order = np.argsort(first)
-    cells = zip(*(rows[name].iloc[first[order]].tolist() for name in columns), strict=True)
+    cells = zip(*(cells_at(rows[name], first[order]) for name in columns), strict=True)
     results: list[tuple[Any, ...]] = []
     try:
         for combination in cells:

@@ -100,7 +100,7 @@ class Found(NamedTuple):
 class Fields(BaseModel):
     """The fields that we need of a tool's record. Its others are passed over."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True, frozen=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, frozen=True, defer_build=True)
 
 
 Id = Annotated[str, BeforeValidator(lambda id: f"{id:.15g}" if isinstance(id, float) else id)]

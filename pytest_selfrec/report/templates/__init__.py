@@ -23,6 +23,7 @@ def _environment() -> jinja2.Environment:
     return jinja2.Environment(
         loader=jinja2.FunctionLoader(source),
         autoescape=True,
+        optimized=False,  # It takes longer than it saves in a template that is rendered once.
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
