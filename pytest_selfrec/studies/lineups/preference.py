@@ -52,11 +52,14 @@ def preference(evidence: Evidence, per_contest: Contests) -> Section:
                 title = f"The {about} of {len(part):,} judges"
                 blocks.append(_plot(part, title, label, *axes))
                 findings += _finding(about, len(part), found)
-    for name, title, parts in (
+    tables = [
         ("preference-correlation", "Across judges", [pd.DataFrame(correlations)]),
         ("preference-judges", "Each judge's two scores", judges),
         ("preference-tau", "Kendall's tau within each judge", taus),
-    ):
+    ]
+    if all(math.isnan(each["r"]) for each in correlations):
+        tables.append(tables.pop(0))  # The page may show the first table open.
+    for name, title, parts in tables:
         if judges:
             frame = pd.concat(parts, ignore_index=True)
             frame.insert(0, "setting", frame.pop("setting"))
