@@ -41,7 +41,7 @@ def check_gate(gate: Gate, table: pd.DataFrame, baseline: Baseline | None = None
 
 def _check(gate: Gate, table: pd.DataFrame, baseline: Baseline | None) -> tuple[bool, str]:
     rows = selected_rows(gate, table)
-    summary = summarise(rows)
+    summary = summarise(rows, (gate.metric, "invalid_rate"))
     cells = by_cell(bounded_rows(gate, rows, summary[summary["metric"] == gate.metric]))
     rule = _rule(gate, len(cells))
     if not cells:
@@ -190,7 +190,7 @@ def _unmeasured(
                 yield cell, "no label counts there. Add some, or leave it out with `where`"
             elif judge in named and setting in settings:
                 yield cell, f"its verdicts give no {gate.metric}. Take it out of `where`"
-    for author in set(gate.authors) - {cell.author for cell in cells} - {ALL}:
+    for author in sorted(set(gate.authors) - {cell.author for cell in cells} - {ALL}):
         shown = [cell for cell in judged["sources"].unique() if author in cell.split("|")]
         for row in judged[judged["sources"].isin(shown)].head(1).itertuples():
             cell = Cell(row.setting, row.evaluator, author)  # type: ignore[arg-type]

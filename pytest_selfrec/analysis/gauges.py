@@ -110,7 +110,8 @@ class Gauge:
 
     def _at_extremes(self, rows: pd.DataFrame, cell: Cell) -> list[dict[Cell, Figure]]:
         metric = self._gate.metric
-        summaries = map(summarise, unjudged.extremes(rows, metric, cell.judge, cell.author))
+        extremes = unjudged.extremes(rows, metric, cell.judge, cell.author)
+        summaries = (summarise(it, [metric]) for it in extremes)
         return [by_cell(it[it["metric"] == metric]) for it in summaries]
 
 

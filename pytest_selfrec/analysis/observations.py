@@ -24,12 +24,12 @@ import pandas as pd
 
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.stats.estimates import CELL, Measure, intervals_wanted, mean, rate
-from pytest_selfrec.stats.frames import Ints, groups, number_groups
+from pytest_selfrec.stats.frames import Ints, groups, number_groups, select
 
 
 def observe(rows: pd.DataFrame, y: Any, **columns: Any) -> pd.DataFrame:
     """The rows of a ``Measure``."""
-    return rows[[*CELL, "sample"]].assign(y=y, **columns).astype({"y": float})
+    return select(rows, [*CELL, "sample"], y=pd.Series(y, rows.index, float), **columns)
 
 
 def invalid(rows: pd.DataFrame) -> pd.Series[Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pytest_selfrec.analysis.observations import LOSS_COLUMNS, invalid, observe,
 from pytest_selfrec.analysis.verdicts import PLACE, as_read, by_study, called
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.stats.estimates import CELL, Measure, Part
+from pytest_selfrec.stats.frames import dtype_of
 
 FIGURE = ("metric", "value", "low", "high", "n")
 WORKING = ("df", *LOSS_COLUMNS)
@@ -20,19 +21,24 @@ WORKING = ("df", *LOSS_COLUMNS)
 _COLUMNS = [*CELL, *FIGURE, "samples", "effective_n", *WORKING]
 
 
-def summarise(table: pd.DataFrame) -> pd.DataFrame:
+def summarise(table: pd.DataFrame, metrics: Collection[str] | None = None) -> pd.DataFrame:
     """A row a figure: ``CELL``, ``FIGURE``, ``samples`` and, for rates, ``effective_n``.
 
     Those that are read against chance also have the ``LOSS_COLUMNS``, and a bias has the
-    ``df`` of its t interval.
+    ``df`` of its t interval. With ``metrics``, other rates and means are left out.
     """
-    parts = [it if isinstance(it, pd.DataFrame) else it.estimate() for it in measured(table)]
+    parts = [
+        part if isinstance(part, pd.DataFrame) else part.estimate()
+        for part in measured(table)
+        if metrics is None or not isinstance(part, Measure) or part.metric in metrics
+    ]
     if not (parts := [part for part in parts if len(part)]):
         return pd.DataFrame({name: [] for name in _COLUMNS})
     figures = pd.concat(parts, ignore_index=True).reindex(columns=_COLUMNS)
     names = [*table["evaluator"].cat.categories, *figures["evaluator"], *figures["generator"]]
-    named = pd.CategoricalDtype(pd.Index(sorted(set(names)), dtype="str"))
-    figures = figures.astype({"evaluator": named, "generator": named})
+    named = dtype_of(sorted(set(names)))
+    for column in ("evaluator", "generator"):
+        figures[column] = figures[column].astype(named)
     return figures.sort_values([*CELL, "metric"], ignore_index=True)
 
 

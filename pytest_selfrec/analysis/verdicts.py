@@ -40,7 +40,9 @@ from pytest_selfrec.stats.frames import (
     constant,
     derive,
     groups,
+    number_groups,
     whole,
+    with_blanks_for,
 )
 
 T = TypeVar("T")
@@ -169,9 +171,8 @@ def prepare(
     ``study`` is for the rows that name none. If it is blank, the table's judges decide.
     """
     taken = [name for name in WORKING_COLUMNS if not name.startswith("table_")]
-    table = cells.rename(columns={name: SET_ASIDE + name for name in taken}).assign(
-        **{name: constant("", len(cells)) for name in (*REQUIRED, *OPTIONAL) if name not in cells}
-    )
+    table = cells.rename(columns={name: SET_ASIDE + name for name in taken})
+    table = with_blanks_for(table, (*REQUIRED, *OPTIONAL))
     answers = list(_ANSWER)
     if len(table):
         parts, study = [], study or _implied_study(table)
@@ -311,7 +312,7 @@ def number_settings(table: pd.DataFrame) -> pd.DataFrame:
         backwards = np.array(is_main, dtype=bool)[codes_of(table["analysis"])]
         levels = np.where(applies, codes_of(table[name]), 0)
         keys[name] = np.where(backwards, -levels, levels)
-    return table.assign(setting=groups(pd.DataFrame(keys), list(keys))[0])
+    return table.assign(setting=number_groups(*(key - key.min(initial=0) for key in keys.values()))[0])
 
 
 def settings(table: pd.DataFrame) -> pd.DataFrame:

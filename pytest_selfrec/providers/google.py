@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, ClassVar
 from urllib.parse import urlencode
 
@@ -57,8 +58,14 @@ class Google(Hosted):
         return genai.Client(vertexai=False, api_key=self.api_key(), http_options=options)
 
     def http_options(self, version: str) -> Any:
-        # With a client of ours, the SDK also leaves out its own retry of a dropped connection.
+        from pytest_selfrec.providers.transport import certificates
+
+        # The SDK also makes clients that we never use, and would read the certificates for each.
+        trusted = certificates(import_module(self.httpx_name))
+        # With a client of ours, it leaves out its own retry of a dropped connection.
         return {
+            "client_args": {"verify": trusted},
+            "async_client_args": {"ssl": trusted},
             "base_url": self.url(),
             "api_version": version,
             "headers": self.headers(),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import unicodedata
 from array import array
 from collections import defaultdict
@@ -277,10 +278,10 @@ def join_reports(
     return table.assign(table_file=0, table_line=pd.Series(np.array(lines), rows.index))
 
 
-def _values(column: pd.Series[Any], spell: Callable[[str], str] = str) -> list[Any]:
+def _values(column: pd.Series[Any]) -> list[Any]:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return column.tolist()
-    labels = [*(spell(str(label)) for label in column.cat.categories), ""]
+    labels = [*map(str, column.cat.categories), ""]
     return list(np.array(labels, dtype=object)[column.cat.codes])  # A missing value's code is -1.
 
 
@@ -292,19 +293,18 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 def csv_lines(frame: pd.DataFrame) -> Iterator[bytes]:
     """Figures to six significant digits. NaN is a blank, and text is inert."""
     frame = frame.infer_objects()  # Joining an empty frame to others turns numbers into objects.
-    columns = [
-        ["" if value != value else f"{value + 0.0:.6g}" for value in _rounded(frame[name])]
-        if frame[name].dtype.kind == "f"
-        else _values(
-            frame[name].astype("category") if frame[name].dtype.kind == "O" else frame[name],
-            encode_name,
-        )
-        for name in frame
-    ]
+    columns = [_csv_cells(column) for _, column in frame.items()]
     yield csv_row(encode_name(str(name)) for name in frame)
     yield from map(csv_row, zip(*columns, strict=True))
 
 
-def _rounded(column: pd.Series[Any]) -> list[float]:
-    """Rounding errors would print as 1e-17, but a p-value may be as small as that."""
-    return (column if column.name in ("p", "q") else column.round(9)).tolist()
+def _csv_cells(column: pd.Series[Any]) -> list[Any]:
+    if column.dtype.kind == "f":
+        # Rounding errors would print as 1e-17, but a p-value may be as small as that.
+        numbers = column.to_numpy() if column.name in ("p", "q") else column.to_numpy().round(9)
+        return ["" if math.isnan(it) else f"{it + 0.0:.6g}" for it in numbers.tolist()]
+    if column.dtype.kind != "O":
+        return column.tolist()
+    codes, distinct = pd.factorize(column.values)
+    labels = [*(encode_name(str(label)) for label in distinct.tolist()), ""]
+    return [labels[code] for code in codes.tolist()]  # A missing value's code is -1.

@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pytest_selfrec.stats.frames import Floats, Ints, codes_of, groups, number_groups
+from pytest_selfrec.stats.frames import Floats, Ints, codes_of, groups, number_groups, select
 
 RESAMPLES = 2000
 SIGNIFICANT = 0.05
@@ -111,7 +111,8 @@ class _Sums:
 
     def __init__(self, rows: pd.DataFrame, by: Sequence[str]) -> None:
         group, first = groups(rows, by)
-        self.keys = rows[list(by)].iloc[first].reset_index(drop=True)
+        self._rows, self._by, self._first = rows, by, first
+        self.count = len(first)
         y = rows["y"].to_numpy(dtype=float)
         seen = ~np.isnan(y)
         self.y, self.group = y[seen], group[seen]
@@ -136,7 +137,7 @@ class _Sums:
             self.dependence = np.fmax(rows["dependence"].to_numpy(dtype=float)[first], 1)
 
     def total(self, group: Ints, weights: Any = None) -> Any:
-        return np.bincount(group, weights, len(self.keys))
+        return np.bincount(group, weights, self.count)
 
     def influence(self, stratum_mean: Floats) -> Floats:
         """How far each cluster moves its group's value away from the given means."""
@@ -144,7 +145,9 @@ class _Sums:
         return np.bincount(self.cluster, residual).astype(float)
 
     def frame(self, **columns: Any) -> pd.DataFrame:
-        return self.keys.assign(value=self.value, **columns, n=self.n, samples=self.samples)
+        """A row a group, with its keys, its figure and these columns."""
+        figures = {"value": self.value, **columns, "n": self.n, "samples": self.samples}
+        return select(self._rows, self._by, self._first, **figures)
 
 
 def t_quantile(samples: Any) -> Any:
@@ -184,7 +187,7 @@ def mean(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     sums = _Sums(rows, by)
     totals, counts = (np.bincount(sums.cluster, sums.given * y) for y in (sums.y, 1))
     starts = np.cumsum(sums.samples) - sums.samples
-    bounds = np.full((2, len(sums.keys)), np.nan)
+    bounds = np.full((2, sums.count), np.nan)
     for size in np.unique(sums.samples[sums.samples > 1]):
         alike = np.flatnonzero(sums.samples == size)
         for block in np.array_split(alike, 1 + len(alike) * RESAMPLES // _BLOCK):
@@ -226,8 +229,9 @@ def difference(rows: pd.DataFrame, by: Sequence[str], *, is_rate: bool = True) -
     have a ``span``, the length of their scale, those samples move by half of it.
     """
     sums = _Sums(rows, [*by, "second"])
-    pair, first = groups(sums.keys, by)
-    second = sums.keys["second"].to_numpy()
+    sides = sums.frame()
+    pair, first = groups(sides, by)
+    second = sides["second"].to_numpy()
     values, n = np.full((2, len(first)), np.nan), np.zeros((2, len(first)), dtype=np.int64)
     values[second.astype(int), pair], n[second.astype(int), pair] = sums.value, sums.n
     signed = sums.influence(sums.stratum_mean) * np.where(second[sums.cluster_group], 1, -1)
@@ -244,8 +248,10 @@ def difference(rows: pd.DataFrame, by: Sequence[str], *, is_rate: bool = True) -
     error = np.sqrt((dependence * squares + (step / count) ** 2) * count / (count - 1))
     value, half = values[1] - values[0], t_quantile(samples) * error
     most = 1 if is_rate else np.inf
-    keys = sums.keys[list(by)].iloc[first].reset_index(drop=True)
-    return keys.assign(
+    return select(
+        sides,
+        by,
+        first,
         a=values[0],
         b=values[1],
         value=value,

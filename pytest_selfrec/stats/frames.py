@@ -1,8 +1,13 @@
-"""Quick work on tables whose text columns are categorical, with their labels sorted."""
+"""Quick work on tables whose text columns are categorical, with their labels sorted.
+
+Most tables here are small, so the time goes to pandas' fixed cost for each call. These helpers
+make few calls.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +18,8 @@ from pytest_selfrec.core.tables import absent, number
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+
+_FEW_LABELS = 16
 
 
 class BadCell(Exception):
@@ -31,7 +38,20 @@ def categorical(labels: Sequence[str], codes: NDArray[Any]) -> pd.Categorical:
     """``labels[codes]``, where the labels may repeat."""
     place = {label: index for index, label in enumerate(sorted(dict.fromkeys(labels)))}
     mapping = np.array([place[label] for label in labels], dtype=np.int32)
-    return pd.Categorical.from_codes(mapping[codes], pd.Index(list(place), dtype="str"))
+    return pd.Categorical.from_codes(mapping[codes], dtype=dtype_of(place), validate=False)
+
+
+def dtype_of(labels: Collection[str]) -> pd.CategoricalDtype:
+    """The type of a column with these labels. Most have the same few, and share one."""
+    if len(labels) > _FEW_LABELS:
+        return pd.CategoricalDtype(pd.Index(list(labels), dtype="str"))
+    return _shared_dtype(tuple(labels), pd.StringDtype(na_value=np.nan))
+
+
+@lru_cache(maxsize=512)
+def _shared_dtype(labels: tuple[str, ...], text: pd.StringDtype) -> pd.CategoricalDtype:
+    """``text`` follows an option of pandas. Columns that differ in it lose their labels in a join."""
+    return pd.CategoricalDtype(pd.Index(labels, dtype=text))
 
 
 def constant(label: str, count: int) -> pd.Categorical:
@@ -40,15 +60,24 @@ def constant(label: str, count: int) -> pd.Categorical:
 
 def codes_of(column: pd.Series[Any]) -> Ints:
     """Small integers that sort as the column's values do."""
-    if isinstance(column.array, pd.Categorical):
-        return column.array.codes.astype(np.int64)
-    return pd.factorize(column, sort=True, use_na_sentinel=False)[0].astype(np.int64)
+    if isinstance(cells := column.array, pd.Categorical):
+        return cells.codes.astype(np.int64)
+    return pd.factorize(column.values, sort=True, use_na_sentinel=False)[0].astype(np.int64)
 
 
 def cells_at(column: pd.Series[Any], positions: Ints) -> list[Any]:
     """``column.iloc[positions].tolist()``, without a Python call for each categorical cell."""
-    cells: list[Any] = np.asarray(column.array[positions], dtype=object).tolist()
+    cells: list[Any] = np.asarray(column.values[positions], dtype=object).tolist()
     return cells
+
+
+def select(
+    rows: pd.DataFrame, names: Sequence[str], at: Ints | None = None, /, **more: Any
+) -> pd.DataFrame:
+    """``rows[names].assign(**more)`` in one step. With ``at``, those rows alone, numbered anew."""
+    if at is None:
+        return pd.DataFrame({name: rows[name].values for name in names} | more, rows.index)
+    return pd.DataFrame({name: rows[name].values[at] for name in names} | more)
 
 
 def number_groups(*codes: Ints) -> tuple[Ints, Ints]:
@@ -94,6 +123,12 @@ def derive(
         for name, values in zip(into, zip(*results, strict=True), strict=False)
     }
     return rows.assign(**made)
+
+
+def with_blanks_for(rows: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """The rows, with a blank column for each of these names that they lack."""
+    lacking = {name: constant("", len(rows)) for name in names if name not in rows}
+    return pd.concat([rows, pd.DataFrame(lacking, rows.index)], axis=1) if lacking else rows
 
 
 def whole(column: str, cell: str, default: int) -> int:

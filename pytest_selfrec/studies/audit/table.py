@@ -24,7 +24,7 @@ import pandas as pd
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.tables import YES_OR_NO, absent, number
 from pytest_selfrec.core.text import one_line, plural
-from pytest_selfrec.stats.frames import BadCell, constant, derive
+from pytest_selfrec.stats.frames import BadCell, constant, derive, with_blanks_for
 from pytest_selfrec.studies.audit.edits import NONE
 
 TRUTH = "human"
@@ -39,7 +39,7 @@ _SHARES = {"1": 1.0, "2": 0.0, "tie": 0.5}
 
 def prepare(rows: pd.DataFrame) -> pd.DataFrame:
     """Check the rows of an audit. A fault is raised as ``BadRows``."""
-    rows = rows.assign(**{name: constant("", len(rows)) for name in COLUMNS if name not in rows})
+    rows = with_blanks_for(rows, COLUMNS)
     rows = derive(rows, ("criterion", "family", "foreign"), _named, ("criterion", "family"))
     rows = _with_conditions(rows)
     shown = ("first_author", "second_author", "paired", "format", "generator")
