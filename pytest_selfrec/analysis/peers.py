@@ -22,8 +22,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_selfrec.analysis.observations import widened_by_share
-from pytest_selfrec.analysis.verdicts import by_study
 from pytest_selfrec.stats.base_rates import is_mode, skill
 from pytest_selfrec.stats.estimates import difference, t_quantile
 from pytest_selfrec.stats.frames import codes_of
@@ -44,22 +42,6 @@ _HALF_THE_TAIL = 2.2414 / 1.96
 """The normal quantile for a tail of 1.25%, over that for 2.5%."""
 
 Row = dict[str, Any]
-
-
-def against_peers(table: pd.DataFrame, figures: pd.DataFrame) -> pd.DataFrame:
-    """A row for each model, each predictor that is itself, and each peer, the chosen one first.
-
-    An interval is ``widened`` if the ``lost`` share of its items could explain its lead. A study
-    may give a row ``leads``: the filters that list its verdicts in the page.
-    """
-    found = [
-        row
-        for study, rows in by_study(table)
-        for row in study.against_peers(rows, figures[figures["setting"].isin(rows["setting"])])
-    ]
-    leads = pd.DataFrame(found, columns=[*COLUMNS, "leads"])
-    leads = leads.astype(dict.fromkeys(("low", "high", "lost"), float))
-    return widened_by_share(leads, 0, -1, 1)
 
 
 def by_suite(

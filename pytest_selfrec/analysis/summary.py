@@ -8,8 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pytest_selfrec.analysis import peers
 from pytest_selfrec.analysis.hooks import Estimate, Reporting, has_hook
-from pytest_selfrec.analysis.observations import LOSS_COLUMNS, invalid, observe, with_all
+from pytest_selfrec.analysis.observations import (
+    LOSS_COLUMNS,
+    invalid,
+    observe,
+    widened_by_share,
+    with_all,
+)
 from pytest_selfrec.analysis.verdicts import PLACE, as_read, by_study, called
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.stats.estimates import CELL, Measure, Part
@@ -106,3 +113,19 @@ def described(figures: pd.DataFrame, settings: pd.DataFrame) -> pd.DataFrame:
     conditions = about.drop(columns=list(PLACE))
     conditions.columns = pd.Index([f"{c}_level" if c in rest else c for c in conditions])
     return pd.concat([about[list(PLACE)], figures[names], conditions, rest], axis=1)
+
+
+def against_peers(table: pd.DataFrame, figures: pd.DataFrame) -> pd.DataFrame:
+    """A row for each model, each predictor that is itself, and each peer, the chosen one first.
+
+    An interval is ``widened`` if the ``lost`` share of its items could explain its lead. A study
+    may give a row ``leads``: the filters that list its verdicts in the page.
+    """
+    found = [
+        row
+        for study, rows in by_study(table)
+        for row in study.against_peers(rows, figures[figures["setting"].isin(rows["setting"])])
+    ]
+    leads = pd.DataFrame(found, columns=[*peers.COLUMNS, "leads"])
+    leads = leads.astype(dict.fromkeys(("low", "high", "lost"), float))
+    return widened_by_share(leads, 0, -1, 1)

@@ -15,7 +15,7 @@ import sys
 from collections.abc import Sequence
 
 from pytest_selfrec.core.errors import SelfrecError
-from pytest_selfrec.core.garbage import seldom_searched
+from pytest_selfrec.core.speed import seldom_searched
 from pytest_selfrec.core.text import visible
 
 _COMMANDS = {
@@ -35,7 +35,8 @@ _COMMANDS = {
     "merge": ("merge", "join the stores and reports of shards, and check the gates"),
 }
 _ANALYSES = ("audit", "report", "compare")
-"""These leave nothing to finalise, so Python need not search pandas and matplotlib as it exits."""
+"""These only read and write tables. They leave nothing to finalise, so Python need not search
+pandas and matplotlib as it exits."""
 
 
 def parser_for(words: Sequence[str]) -> argparse.ArgumentParser:
@@ -61,6 +62,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None and args.command in _ANALYSES and not getattr(args, "plugin", None):
         atexit.register(gc.freeze)
     try:
+        if args.command in _ANALYSES:
+            from pytest_selfrec.stats.frames import plain_strings
+
+            with plain_strings():
+                return int(args.run(args))
         return int(args.run(args))
     except SelfrecError as error:
         print(f"selfrec: {visible(str(error))}", file=sys.stderr)

@@ -7,8 +7,9 @@ import textwrap
 from pathlib import Path
 
 from pytest_selfrec.cli.report import add_figures_option
-from pytest_selfrec.core.arguments import names, project_of
+from pytest_selfrec.core.arguments import names
 from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.project import project_of
 from pytest_selfrec.core.text import visible
 
 

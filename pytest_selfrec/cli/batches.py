@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pytest_selfrec.cli.running import add_store_argument
-from pytest_selfrec.core.arguments import project_of
 from pytest_selfrec.core.errors import InputError, NoReply, suggest
 from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.project import load_env, project_of
 from pytest_selfrec.core.text import in_columns, one_line, plural
 from pytest_selfrec.engine.batch_job import BatchJob
 from pytest_selfrec.engine.batch_records import Entry, Ledger
@@ -20,7 +20,6 @@ from pytest_selfrec.engine.dispatcher import provider_for
 from pytest_selfrec.engine.locks import KeyLocks
 from pytest_selfrec.engine.store import FILE_NAME, Store
 from pytest_selfrec.providers.base import BatchApi
-from pytest_selfrec.suite.env import load_env
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -16,9 +16,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
-from pytest_selfrec.core.arguments import count, has_pytest_config, names
+from pytest_selfrec.core.arguments import count, names
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import check_folder
+from pytest_selfrec.core.project import has_pytest_config
 from pytest_selfrec.core.text import one_line, plural, visible
 from pytest_selfrec.importers.framework.configs import Config, SuiteDraft, Swaps
 from pytest_selfrec.importers.framework.finding import find

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pytest_selfrec.cli.report import add_plugin_option, studies_in
 from pytest_selfrec.cli.running import add_store_argument
-from pytest_selfrec.core.arguments import project_of
 from pytest_selfrec.core.errors import InputError
+from pytest_selfrec.core.project import project_of
 from pytest_selfrec.core.text import plural, visible
 from pytest_selfrec.engine import store, training
 from pytest_selfrec.report.folder import ReportFolder

@@ -9,8 +9,8 @@ from pathlib import Path
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.extensions import extensions
 from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.project import load_env
 from pytest_selfrec.core.text import in_columns
-from pytest_selfrec.suite.env import load_env
 from pytest_selfrec.suite.models import registry_models, registry_sets
 
 _HEADER = ("name", "provider", "size", "released", "arena", "status", "key", "model id")

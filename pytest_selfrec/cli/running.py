@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from pytest_selfrec.core import arguments
-from pytest_selfrec.core.arguments import default_store
 from pytest_selfrec.core.errors import BudgetReached, InputError
+from pytest_selfrec.core.project import default_store
 from pytest_selfrec.core.text import visible
 from pytest_selfrec.runner.manifest import cost_lines
 from pytest_selfrec.runner.plans import Plan, RunOptions, SuiteRef, name_of

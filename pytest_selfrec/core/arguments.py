@@ -1,11 +1,10 @@
-"""What both fronts need to read their options: the values' readers, and the default folders."""
+"""The readers of option values that pytest's flags and the ``selfrec`` command share."""
 
 from __future__ import annotations
 
 import math
 import re
 from argparse import ArgumentTypeError
-from pathlib import Path
 
 DEFAULT_BUDGET = 10.0
 
@@ -38,31 +37,3 @@ def shard(text: str) -> tuple[int, int]:
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise ArgumentTypeError(f"{text!r} is no shard. Give I/N with I from 1 to N, as 2/3")
     return int(found[1]), int(found[2])
-
-
-PROJECT_FILES = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
-"""Any of these marks a project's folder, where the store and the reports lie by default."""
-
-
-def is_project(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in PROJECT_FILES)
-
-
-def project_of(folder: Path) -> Path:
-    """The project that holds a folder, so that a run from a subfolder finds the same store."""
-    return next(filter(is_project, (folder, *folder.parents)), folder)
-
-
-def default_store(folder: Path) -> Path:
-    return project_of(folder) / ".selfrec"
-
-
-def has_pytest_config(folder: Path) -> bool:
-    """Whether a pytest.ini written in this folder would hide the user's own settings."""
-    for place in (folder.resolve(), *folder.resolve().parents):
-        for name in (*PROJECT_FILES, ".pytest.ini", ".pytest.toml"):
-            if (path := place / name).is_file() and (
-                "pytest" in name or re.search(rb"\[(tool[.:])?pytest", path.read_bytes())
-            ):
-                return True
-    return False

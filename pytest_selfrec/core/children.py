@@ -18,7 +18,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import IO, Any, NamedTuple
 
-from pytest_selfrec.core.variables import variables
+from pytest_selfrec.core.redaction import variables
 
 _LAST_BYTES = 2000
 _SECONDS_BETWEEN_LOOKS = 0.5

@@ -7,11 +7,10 @@ place: in a URL, after ``Bearer`` or ``api_key=``, or behind a maker's prefix su
 
 from __future__ import annotations
 
+import os
 import re
 from functools import lru_cache
 from urllib.parse import quote, unquote
-
-from pytest_selfrec.core.variables import variables
 
 HIDDEN = "[key]"
 
@@ -163,3 +162,9 @@ def _longest_first(secrets: frozenset[str]) -> list[str]:
 
 def _pieces_of(text: str) -> set[str]:
     return {text[i : i + _SHORTEST] for i in range(len(text) - _SHORTEST + 1)}
+
+
+def variables() -> dict[str, str]:
+    """A copy of the variables. ``os.environ.copy`` fails if a thread removes one meanwhile."""
+    found = {name: os.environ.get(name) for name in os.environ}
+    return {name: value for name, value in found.items() if value is not None}

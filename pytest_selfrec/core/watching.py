@@ -14,8 +14,8 @@ from functools import cache
 from importlib.util import source_from_cache
 from typing import Any
 
+from pytest_selfrec.core.redaction import variables
 from pytest_selfrec.core.seeds import digest
-from pytest_selfrec.core.variables import variables
 
 _SESSION_VARIABLES = re.compile(
     r"_|OLDPWD|SHLVL|COLUMNS|LINES|DISPLAY|WINDOWID|STY|TMUX(_PANE)?|I?TERM_SESSION_ID|WT_SESSION"

@@ -138,6 +138,7 @@ def _label(model: Model) -> str:
 
 T = TypeVar("T")
 Recipes = Callable[[Model, Ask], Awaitable[Sequence[Example]]]
+FindBatches = Callable[[], Batches | None]
 
 
 @dataclass(frozen=True)
@@ -154,8 +155,8 @@ class Asker:
     A reply comes from the first of: a call in flight, the replay file, the store, and then a
     stand-in, a batch or the model, as the run's mode has it.
 
-    With ``batches``, what can wait for a batch does. With ``refusal``, nothing is sent: a
-    request that is not stored raises it.
+    Where ``batches`` finds any, what can wait for a batch does. With ``refusal``, nothing is
+    sent: a request that is not stored raises it.
     """
 
     def __init__(
@@ -164,7 +165,7 @@ class Asker:
         recipes: Recipes,
         *,
         replay: Replay | None = None,
-        batches: Batches | None = None,
+        batches: FindBatches = lambda: None,
         refusal: SelfrecError | None = None,
     ) -> None:
         self._engine = engine
@@ -260,13 +261,13 @@ class Asker:
         served = await self._served(model) if model.tuning else model
         if model.rents_endpoint:
             assert model.tuning is not None
-            endpoint = engine.endpoints.of(self._job(model, model.tuning.base), served)
+            endpoint = engine.open_endpoints().of(self._job(model, model.tuning.base), served)
             return await engine.calls.run(
                 key, lambda: engine.fetch(endpoint, request, key, identity)
             )
         dispatcher = engine.dispatcher(served)
-        if self._batches:
-            await self._batches.intercept(dispatcher, request, key, identity)
+        if batches := self._batches():
+            await batches.intercept(dispatcher, request, key, identity)
         return await engine.calls.run(key, lambda: engine.fetch(dispatcher, request, key, identity))
 
     def _forecast(self, request: Request, key: str) -> Reply:

@@ -112,14 +112,22 @@ class Dispatcher:
         self._allowance = allowances.setdefault(served, Allowance(Slots(self.concurrency)))
         self._allowance.cap(self.concurrency, model.requests_per_minute, model.tokens_per_minute)
         self._caching = self.provider.caching() if model.prompt_cache else None
-        self.cache = PromptCache(
-            self._caching or Caching(), self._allowance.slots, texts_are_coming
-        )
-        self.foresight = Foresight(self._caching or Caching())
+        self._texts_are_coming = texts_are_coming
         self.writing = 0
         """Its requests under way that are no direct verdict, so that others may follow them."""
         self._has_answered = False
         self._failures_in_a_row = 0
+
+    @cached_property
+    def cache(self) -> PromptCache:
+        """The order in which prompts go that are long enough to be cached."""
+        rule = self._caching or Caching()
+        return PromptCache(rule, self._allowance.slots, self._texts_are_coming)
+
+    @cached_property
+    def foresight(self) -> Foresight:
+        """What a dry run expects of that cache."""
+        return Foresight(self._caching or Caching())
 
     @cached_property
     def missing_key(self) -> MissingKey | None:
@@ -154,7 +162,9 @@ class Dispatcher:
 
     def prefixes_of(self, request: Request) -> list[Prefix]:
         """The starts of a prompt that could be cached; none if one read would not pay a write."""
-        if self._caching is None:
+        if self._caching is None or request.echo:
+            return []
+        if most_input_tokens(request) < 4 * self._caching.least:
             return []
         if self._caching.marks and (self.cache_saving(Usage(2, 0, 0, 1, 1)) or 0) < 0:
             return []

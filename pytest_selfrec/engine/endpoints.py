@@ -221,6 +221,7 @@ class _Rental:
         self.was_cut_short = False
         """Whether the budget ended it, so that its requests have not failed by themselves."""
         self._engine = engine
+        self._endpoints = engine.open_endpoints()
         self._model = job.model
         self._remote = TogetherEndpoint.new(
             job.model, engine.options.store.absolute(), engine.locks.scope
@@ -238,7 +239,7 @@ class _Rental:
         self._minutes_run = self._minutes_paid = 0
         engine.locks.take(self._remote.token)
         self._serving = asyncio.create_task(self._serve(job, served))
-        engine.endpoints.own(self._remote, self._live())
+        self._endpoints.own(self._remote, self._live())
 
     async def send(self, request: Request) -> Reply:
         self._under_way += 1
@@ -261,9 +262,9 @@ class _Rental:
         if not self._serving.cancelled() and (error := self._serving.exception()):
             self._failure = self._explained(error)
         self._settled.set()
-        await self._engine.endpoints.stop(self._remote)
+        await self._endpoints.stop(self._remote)
         self._pay_the_rest()
-        await self._engine.endpoints.let_go(self._remote)
+        await self._endpoints.let_go(self._remote)
         if self._dispatcher:
             await self._dispatcher.close()
 
@@ -296,7 +297,7 @@ class _Rental:
         try:
             await engine.budget.reserve(HELD_MINUTES * offer.hourly / 60)
         except BudgetReached:
-            engine.endpoints.say(
+            self._endpoints.say(
                 f"An endpoint at ${offer.hourly:.2f} an hour starts only while the budget has "
                 f"${HELD_MINUTES * offer.hourly / 60:.2f} left, which a killed run could cost."
             )

@@ -20,6 +20,7 @@ from pytest_selfrec.engine.locks import KeyLocks
 from pytest_selfrec.engine.money import Account, Budget
 from pytest_selfrec.engine.replay import Replay
 from pytest_selfrec.engine.store import Store, Stored
+from pytest_selfrec.tuning.together_endpoint import ENDPOINTS_FOLDER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +71,21 @@ class Engine:
         """What functions have returned in a run that may not write to the store."""
         self._began = time.time()
         self._turnstile = Turnstile()
-        self.endpoints = Endpoints(self)
+        self.endpoints: Endpoints | None = None
+        """There once the run rents one, or if any run on this store ever has."""
+        if (options.store / ENDPOINTS_FOLDER).is_dir():
+            self.open_endpoints()
+
+    def open_endpoints(self) -> Endpoints:
+        """The run's endpoints. The first call also sees to those that earlier runs have left."""
+        if self.endpoints is None:
+            self.endpoints = Endpoints(self)
+        return self.endpoints
+
+    @property
+    def may_be_billing(self) -> bool:
+        """Whether an endpoint is still to be stopped. Any thread may ask."""
+        return self.endpoints is not None and self.endpoints.may_be_billing
 
     def dispatcher(self, model: Model) -> Dispatcher:
         if model not in self.dispatchers:
@@ -156,6 +171,12 @@ class Engine:
             for account in sorted(self.accounts.values(), key=lambda account: account.model.name)
             for sentence in (*account.warnings(), *self._obstacles(account))
         ]
+
+    def endpoint_lines(self) -> list[str]:
+        """What endpoints cost, or in a dry run should, and which of them may still be running."""
+        if self.endpoints or any(account.endpoint.minutes for account in self.accounts.values()):
+            return self.open_endpoints().lines()
+        return []
 
     def caching_lines(self) -> list[str]:
         """What the providers' prompt caches did for each model, or in a dry run should do."""
@@ -252,7 +273,8 @@ class Engine:
                 self.store.end_refresh(identity)
 
     async def close(self) -> None:
-        await self.endpoints.close()
+        if self.endpoints:
+            await self.endpoints.close()
         await asyncio.gather(*(dispatcher.close() for dispatcher in self.dispatchers.values()))
         if self.locks:
             self.locks.close()

@@ -19,7 +19,6 @@ from typing import NamedTuple
 
 from pytest_selfrec.core.requests import Reply, Request
 from pytest_selfrec.engine.limits import Slots
-from pytest_selfrec.engine.money import most_input_tokens
 from pytest_selfrec.providers.base import Caching
 from pytest_selfrec.providers.hosted import turns
 
@@ -46,8 +45,6 @@ class Prefix(NamedTuple):
 
 def prefixes_of(request: Request, least_tokens: int) -> list[Prefix]:
     """The request's prefixes that are long enough to be cached, shortest first."""
-    if request.echo or most_input_tokens(request) < 4 * least_tokens:
-        return []
     # A change of reasoning settings empties the providers' caches.
     key = hash((request.thinks, request.settings.thinking_tokens))
     found, size, size_in_bytes = [], 0, 0

@@ -213,6 +213,9 @@ class Store:
     def has_replies_of(self, model_id: str) -> bool:
         return bool(self.execute("SELECT 1 FROM replies WHERE model = ? LIMIT 1", (model_id,)))
 
+    def has_open_batches(self) -> bool:
+        return bool(self.execute("SELECT 1 FROM batch_rows LIMIT 1"))
+
     def delete_replies_of(self, model_id: str) -> None:
         self.execute("DELETE FROM replies WHERE model = ?", (model_id,))
 

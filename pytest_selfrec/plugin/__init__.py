@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_selfrec.core import arguments
-from pytest_selfrec.plugin import speed
+from pytest_selfrec.core.speed import SessionTuning
 
 if TYPE_CHECKING:
     from xdist.workermanage import WorkerController
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from pytest_selfrec.plugin.client import Client
     from pytest_selfrec.plugin.collection import Collection
     from pytest_selfrec.runner.plans import RunOptions
+
+TUNING: pytest.StashKey[SessionTuning] = pytest.StashKey()
 
 VALUES = {
     "store": ("DIR", str, "where replies are kept (default: .selfrec)"),
@@ -76,7 +78,8 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "selfrec(suite_path, **keys): run the test once for each case of a pytest-selfrec suite",
     )
-    config.add_cleanup(lambda: speed.restore(config))
+    config.stash[TUNING] = SessionTuning()
+    config.add_cleanup(config.stash[TUNING].restore)
     # We bring pytest-asyncio into projects that never chose it, and whose warnings may be errors.
     warnings.filterwarnings("ignore", '.* "asyncio_default_fixture_loop_scope" is unset')
     if config.option.selfrec_refresh or config.option.selfrec_stop_early:
@@ -100,7 +103,7 @@ def pytest_configure_node(node: WorkerController) -> None:
     channel = node.gateway.newchannel()
 
     def serve(message: str) -> None:
-        speed.tune(node.config)
+        node.config.stash[TUNING].start()
         from pytest_selfrec.plugin import host
 
         host.serve(node.config, channel, message)
@@ -138,7 +141,7 @@ def selfrec_client(request: pytest.FixtureRequest) -> Client:
 
 
 def _collection(config: pytest.Config) -> Collection:
-    speed.tune(config)
+    config.stash[TUNING].start()
     from pytest_selfrec.plugin.collection import collection_of
 
     return collection_of(config)

@@ -5,23 +5,26 @@ from __future__ import annotations
 import json
 import os
 import threading
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import pytest
 
+from pytest_selfrec.core.extensions import has_outside_extensions
 from pytest_selfrec.core.text import visible
-from pytest_selfrec.plugin import run_options, speed
+from pytest_selfrec.plugin import TUNING, run_options
 from pytest_selfrec.plugin.channel import selections_from, unpack_properties
 from pytest_selfrec.runner.ending import Ending
-from pytest_selfrec.runner.plans import Selections
-from pytest_selfrec.runner.process import runner_for
-from pytest_selfrec.runner.runner import Answer, Progress, portable, stopping_at_signals
+from pytest_selfrec.runner.plans import Plan, RunOptions, Selected, Selections
+from pytest_selfrec.runner.process import RunnerProcess
+from pytest_selfrec.runner.runner import Answer, Progress, Runner, portable, stopping_at_signals
 from pytest_selfrec.runner.service import INTERRUPTED
 
 _MOST_FAILURES_SHOWN = 20
+_FEWEST_CASES, _FEWEST_WITH_WORKERS = 10_000, 5_000
+"""Fewer do not make up for the second that a process takes to start and load the suites."""
 
 
 class Terminal:
@@ -121,6 +124,32 @@ def _current_test_never_unset() -> Iterator[None]:
         pop(name, None)
 
 
+def movable_cases(selections: Mapping[Plan, Selected]) -> int:
+    """How many cases there are, or 0 if their engine must stay in pytest's process.
+
+    The user's code may need that process. And a child is killed when pytest leaves, so it could
+    not be relied on to stop an endpoint.
+    """
+    if has_outside_extensions():
+        return 0
+    for suite in (plan.suite for plan in selections):
+        if suite.plugins or any(suite.models[name].function for name in suite.keys.models):
+            return 0
+        if any(model.rents_endpoint for model in suite.models.values()):
+            return 0
+    return sum(len(each.cases) for each in selections.values())
+
+
+def _runner_for(
+    movable: int, options: RunOptions, say: Callable[[str], None], *, workers: bool
+) -> Runner | RunnerProcess:
+    """A runner in whichever process suits a run, given its ``movable_cases``."""
+    is_long = movable >= (_FEWEST_WITH_WORKERS if workers else _FEWEST_CASES)
+    if not is_long or options.engine.dry_run or os.name != "posix" or (os.cpu_count() or 1) < 2:
+        return Runner(options, say)
+    return RunnerProcess(options, say)
+
+
 _HOST: pytest.StashKey[Host] = pytest.StashKey()
 _lock = threading.Lock()
 
@@ -167,7 +196,9 @@ class Host:
         undo = ExitStack()
         undo.enter_context(_current_test_never_unset())
         config.add_cleanup(undo.close)
-        self._runner = runner_for(movable, run_options(config), self._terminal.say, workers=workers)
+        self._runner = _runner_for(
+            movable, run_options(config), self._terminal.say, workers=workers
+        )
         # Tests that could stop the run must keep up with what it buys.
         self._gives_way = bool(movable) and not config.option.maxfail
         self._terminal.progress.follow(self._runner.progress)
@@ -220,7 +251,7 @@ class Host:
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if excinfo.type is KeyboardInterrupt:
             self._runner.stop(INTERRUPTED)
-            speed.spare_all(self._config)
+            self._config.stash[TUNING].spare_all()
             if not self._config.option.fulltrace:
                 # pytest shows only the last frame, but formats them all: slowly, and with a crash
                 # if the signal came at an instruction that has no line.
@@ -233,7 +264,7 @@ class Host:
         try:
             self._terminal.progress.stop()
             if self.channels:  # The tests ran in other processes.
-                speed.spare_collected(self._config, session.testscollected)
+                self._config.stash[TUNING].spare_collected(session.testscollected)
             for channel in list(self.channels):
                 with suppress(OSError):
                     channel.close()

@@ -13,11 +13,11 @@ import pytest
 
 from pytest_selfrec.core.cases import Case, Verdict
 from pytest_selfrec.core.text import visible
-from pytest_selfrec.plugin import speed
+from pytest_selfrec.plugin import TUNING
 from pytest_selfrec.plugin.channel import ChannelLink, Link, pack_properties
+from pytest_selfrec.plugin.host import host_of, movable_cases
 from pytest_selfrec.runner.judging import SKIPPED, Result, as_property
 from pytest_selfrec.runner.plans import Plan, Selected
-from pytest_selfrec.runner.process import movable_cases
 from pytest_selfrec.runner.runner import Answer, wait_for
 from pytest_selfrec.runner.service import verdict_from
 
@@ -120,8 +120,6 @@ class Verdicts:
     def _link(self) -> Link:
         if self._is_worker:
             return ChannelLink(self._config.workerinput["selfrec"], self._config, self._movable)  # type: ignore[attr-defined]
-        from pytest_selfrec.plugin.host import host_of
-
         return host_of(self._config, self._movable)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -139,7 +137,7 @@ class Verdicts:
         """Check the run before its first test: by then every worker has collected the same."""
         if not self._prepared:
             self._prepared = True
-            speed.spare_collected(self._config, len(item.session.items))
+            self._config.stash[TUNING].spare_collected(len(item.session.items))
             if not self._only_setup and (selections := self._selections(item.session.items)):
                 if all(isinstance(each, SuiteItem) for each in item.session.items):
                     self._movable = movable_cases(selections)
@@ -154,11 +152,11 @@ class Verdicts:
 
     def pytest_sessionfinish(self) -> None:
         """Spare pytest's last searches for garbage, unless a user's test could have left some."""
-        speed.spare_collected(self._config, self._movable)
+        self._config.stash[TUNING].spare_collected(self._movable)
 
     def pytest_keyboard_interrupt(self) -> None:
         if self._is_worker:
-            speed.spare_all(self._config)
+            self._config.stash[TUNING].spare_all()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_report_to_serializable(self) -> Generator[None, Any, Any]:

@@ -90,7 +90,7 @@ class Table:
     title: str
     frame: pd.DataFrame
     columns: Mapping[str, str] = field(default_factory=dict)
-    """What its columns mean, where they are neither metrics nor in ``report.key.COLUMNS``."""
+    """What its columns mean, where they are neither metrics nor in ``labels.COLUMNS``."""
     leads: Sequence[Filters | None] = ()
     """The verdicts behind each row, if it has any."""
 

@@ -11,11 +11,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pytest_selfrec.analysis.hooks import GENERIC_METRICS, Reporting, has_hook
-from pytest_selfrec.analysis.labels import listing, setting_labels, setting_words
-from pytest_selfrec.analysis.summary import described, summarise
+from pytest_selfrec.analysis.labels import Key, listing, setting_labels, setting_words
+from pytest_selfrec.analysis.summary import against_peers, described, summarise
 from pytest_selfrec.analysis.verdicts import as_read, by_study, called, settings
 from pytest_selfrec.core.files import write_atomically
-from pytest_selfrec.core.garbage import seldom_searched
+from pytest_selfrec.core.speed import seldom_searched
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report import text
 from pytest_selfrec.report.blocks import (
@@ -32,20 +32,16 @@ from pytest_selfrec.report.blocks import (
 from pytest_selfrec.report.decision import JUDGE_COLUMNS, in_markdown, in_terminal
 from pytest_selfrec.report.findings import Finding, scores
 from pytest_selfrec.report.folder import ALERTS, JUDGES
-from pytest_selfrec.report.general import (
-    counts,
-    mostly_invalid,
-    quality,
-    self_against_peer,
-)
-from pytest_selfrec.report.key import Key, glossary
+from pytest_selfrec.report.general import counts, glossary, mostly_invalid, quality
 from pytest_selfrec.report.listing import list_verdicts
 from pytest_selfrec.report.manifest import Manifest
 from pytest_selfrec.report.methods import methods
 from pytest_selfrec.report.page import Page, matrices_html, write_page
+from pytest_selfrec.report.peers import self_against_peer
 from pytest_selfrec.report.plots import font_warnings
 from pytest_selfrec.report.seeds import seeds_section
 from pytest_selfrec.report.tables import own_table, read_verdicts, write_csv
+from pytest_selfrec.stats.frames import plain_strings
 
 if TYPE_CHECKING:
     from pytest_selfrec.analysis.verdicts import Studies
@@ -80,6 +76,13 @@ def study_parts(evidence: Evidence) -> Iterator[Part]:
             yield Part(title=named, question=said.question, sections=sections)
         if len(suites) > 1:
             yield Part(title=f"{title}, all suites", sections=spanning)
+
+
+def general_sections(evidence: Evidence) -> Iterator[Section]:
+    """The sections on all the studies together."""
+    if len(leads := against_peers(evidence.rows, evidence.figures)):
+        yield self_against_peer(evidence, leads)
+    yield quality(evidence)
 
 
 def _narrowed(evidence: Evidence, rows: pd.DataFrame) -> Evidence:
@@ -169,7 +172,7 @@ def _assemble(
     summary = described(figures.drop(columns=["samples", "effective_n"]), about)
     write_csv(summary, out / "summary.csv")
     fonts = Section(warnings=font_warnings([*table["evaluator"].cat.categories, *words.values()]))
-    closing = [self_against_peer(evidence), quality(evidence), manifest.section(), fonts]
+    closing = [*general_sections(evidence), manifest.section(), fonts]
     page = Page(
         title=_title(about),
         subtitle=_subtitle(table),
@@ -285,7 +288,6 @@ def build_report(
     """
     if table is not None:
         return _assemble(folder, table, out or folder, figures, home)
-    # Arrow's strings are the slower on a report's many small tables.
-    with pd.option_context("mode.string_storage", "python"):
+    with plain_strings():
         table = read_verdicts([own_table(folder)], studies=studies)
         return _assemble(folder, table, out or folder, figures, home)

@@ -10,7 +10,13 @@ import pandas as pd
 
 from pytest_selfrec.analysis.compare import Comparison, compare
 from pytest_selfrec.analysis.doubts import LENGTH, doubts
-from pytest_selfrec.analysis.labels import listing, setting_labels, setting_words
+from pytest_selfrec.analysis.labels import (
+    Key,
+    listing,
+    meanings_by_setting,
+    setting_labels,
+    setting_words,
+)
 from pytest_selfrec.analysis.summary import described
 from pytest_selfrec.analysis.verdicts import by_study, condition_names
 from pytest_selfrec.core.cases import ALL
@@ -40,8 +46,8 @@ from pytest_selfrec.report.findings import (
     decimal,
     rounded_up,
 )
+from pytest_selfrec.report.general import glossary
 from pytest_selfrec.report.identities import comparable
-from pytest_selfrec.report.key import Key, glossary, meanings_by_setting
 from pytest_selfrec.report.page import Page, write_page
 from pytest_selfrec.report.plots import dot_plots
 from pytest_selfrec.report.tables import write_csv

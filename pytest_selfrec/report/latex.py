@@ -12,11 +12,11 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_selfrec.analysis.labels import Key
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.report.blocks import Matrix, Table
 from pytest_selfrec.report.folder import stamped
-from pytest_selfrec.report.key import Key
 from pytest_selfrec.report.text import Grid, coloured, tabulated
 
 _MOST_ROWS = 40

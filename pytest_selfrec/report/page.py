@@ -15,6 +15,7 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
+from pytest_selfrec.analysis.labels import Key
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.report import latex, plots
@@ -29,7 +30,6 @@ from pytest_selfrec.report.findings import (
     ranked_together,
 )
 from pytest_selfrec.report.folder import ALERTS, gate_sentences
-from pytest_selfrec.report.key import Key
 from pytest_selfrec.report.listing import Listing
 from pytest_selfrec.report.tables import csv_lines, write_csv
 from pytest_selfrec.report.templates import source, template

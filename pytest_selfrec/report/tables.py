@@ -305,6 +305,6 @@ def _csv_cells(column: pd.Series[Any]) -> list[Any]:
         return ["" if math.isnan(it) else f"{it + 0.0:.6g}" for it in numbers.tolist()]
     if column.dtype.kind != "O":
         return column.tolist()
-    codes, distinct = pd.factorize(column.values)
+    codes, distinct = column.array.factorize()
     labels = [*(encode_name(str(label)) for label in distinct.tolist()), ""]
     return [labels[code] for code in codes.tolist()]  # A missing value's code is -1.

@@ -16,13 +16,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from pytest_selfrec.analysis.labels import Key
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report import blocks
 from pytest_selfrec.report.blocks import ACROSS, Dots, Matrix, records
 from pytest_selfrec.report.findings import with_interval
 from pytest_selfrec.report.folder import escaped, markdown_lists
-from pytest_selfrec.report.key import Key
 from pytest_selfrec.report.plots import axis_name, distinct, fill_and_ink
 
 _WIDTH = 150
@@ -203,8 +203,8 @@ def tabulated(table: blocks.Table, key: Key, words: Mapping[int, str] | None, mo
     order = [*names, *(name for name in columns if name not in names)]
     rows = [list(row) for row in zip(*(columns[name] for name in order), strict=True)]
     note = " ".join([*notes, _left_out(row=len(frame) - most)]).strip()
-    meanings = {_heading(name): key.meaning(name, table) for name in order}
-    meanings |= {metric: key.meaning(metric, table) for metric in metrics}
+    meanings = {_heading(name): _meaning(name, table, key) for name in order}
+    meanings |= {metric: _meaning(metric, table, key) for metric in metrics}
     return Listed(
         Grid(table.title, list(map(_heading, order)), rows, note),
         len(names),
@@ -220,6 +220,10 @@ def _naming(frame: pd.DataFrame, columns: list[str]) -> list[str]:
     if len(names) in (0, len(columns)):
         return columns[:1]
     return sorted(names, key=_PLACES.__contains__)
+
+
+def _meaning(name: str, table: blocks.Table, key: Key) -> str:
+    return table.columns.get(name, key.meaning(name, table.frame.columns))
 
 
 def _heading(column: str) -> str:

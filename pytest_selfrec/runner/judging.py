@@ -23,8 +23,7 @@ from pytest_selfrec.core.errors import (
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.core.redaction import redact, redact_reply, remember_environment
 from pytest_selfrec.core.text import one_line, visible
-from pytest_selfrec.engine.asker import Asker
-from pytest_selfrec.engine.batches import Batches
+from pytest_selfrec.engine.asker import Asker, FindBatches
 from pytest_selfrec.engine.engine import Engine
 from pytest_selfrec.engine.replay import Replay
 from pytest_selfrec.runner.plans import Plan
@@ -177,7 +176,7 @@ class SuiteRun:
     """
 
     def __init__(
-        self, plan: Plan, tests: Sequence[int], engine: Engine, batches: Batches, position: int
+        self, plan: Plan, tests: Sequence[int], engine: Engine, batches: FindBatches, position: int
     ) -> None:
         self.plan = plan
         self.position = position

@@ -265,7 +265,7 @@ def cost_lines(sweep: Sweep) -> list[str]:
 def _remarks(sweep: Sweep) -> list[str]:
     """What endpoints cost, what the prompt caches saved, and which replies are doubtful."""
     engine = sweep.engine
-    return [*engine.endpoints.lines(), *engine.caching_lines(), *engine.warnings()]
+    return [*engine.endpoint_lines(), *engine.caching_lines(), *engine.warnings()]
 
 
 def forecast_lines(sweep: Sweep) -> list[str]:
@@ -364,7 +364,7 @@ def gate_lines(gates: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def _batch_lines(sweep: Sweep) -> list[str]:
-    pending = sweep.batches.pending()
+    pending = sweep.batches.pending() if sweep.batches else 0
     line = (
         f"Still running at the providers: {plural(pending, 'batch', 'batches')}. The same "
         "command reattaches; 'selfrec batches' lists and cancels them."

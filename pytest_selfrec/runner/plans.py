@@ -15,11 +15,11 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from pytest_selfrec.analysis.hooks import GENERIC_METRICS, WORKING_COLUMNS, has_hook
 from pytest_selfrec.core import arguments
-from pytest_selfrec.core.arguments import default_store, project_of
 from pytest_selfrec.core.cases import ALL, WHERE_COLUMNS, Case, Gate, Sample, Verdict
 from pytest_selfrec.core.errors import InputError, Unusable, suggest
 from pytest_selfrec.core.files import MAX_CASES
 from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.project import default_store, load_env, project_of
 from pytest_selfrec.core.requests import Ask, Reply, Request, Usage
 from pytest_selfrec.core.seeds import digest
 from pytest_selfrec.engine.dispatcher import provider_for
@@ -27,7 +27,6 @@ from pytest_selfrec.engine.engine import EngineOptions
 from pytest_selfrec.report.writer import DETAILS, LEADING, TRAILING, VERDICTS
 from pytest_selfrec.studies.base import Study
 from pytest_selfrec.studies.templates import JudgeIds, input_ids
-from pytest_selfrec.suite.env import load_env
 from pytest_selfrec.suite.loading import Overrides, Suite, load_suite
 from pytest_selfrec.suite.models import members_of
 from pytest_selfrec.suite.source import Source

@@ -11,49 +11,20 @@ import itertools
 import os
 import signal
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from pytest_selfrec.core.children import Child, Exit, Parent
-from pytest_selfrec.core.extensions import has_outside_extensions
-from pytest_selfrec.core.garbage import seldom_searched
+from pytest_selfrec.core.speed import seldom_searched
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.runner.ending import Draft, Ending
-from pytest_selfrec.runner.plans import Plan, RunOptions, Selected, Selections, described
+from pytest_selfrec.runner.plans import RunOptions, Selections, described
 from pytest_selfrec.runner.runner import STOPPED, Answer, Runner, portable, wait_for
 
-_FEWEST_CASES, _FEWEST_WITH_WORKERS = 10_000, 5_000
-"""Fewer do not make up for the second that a process takes to start and load the suites."""
 _SECONDS_TO_EXIT = 2
-
-
-def runner_for(
-    movable: int, options: RunOptions, say: Callable[[str], None], *, workers: bool
-) -> Runner | RunnerProcess:
-    """A runner in whichever process suits a run, given its ``movable_cases``."""
-    is_long = movable >= (_FEWEST_WITH_WORKERS if workers else _FEWEST_CASES)
-    if not is_long or options.engine.dry_run or os.name != "posix" or (os.cpu_count() or 1) < 2:
-        return Runner(options, say)
-    return RunnerProcess(options, say)
-
-
-def movable_cases(selections: Mapping[Plan, Selected]) -> int:
-    """How many cases there are, or 0 if their engine must stay in pytest's process.
-
-    The user's code may need that process. And a child is killed when pytest leaves, so it could
-    not be relied on to stop an endpoint.
-    """
-    if has_outside_extensions():
-        return 0
-    for suite in (plan.suite for plan in selections):
-        if suite.plugins or any(suite.models[name].function for name in suite.keys.models):
-            return 0
-        if any(model.rents_endpoint for model in suite.models.values()):
-            return 0
-    return sum(len(each.cases) for each in selections.values())
 
 
 class RunnerProcess:

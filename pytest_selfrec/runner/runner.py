@@ -260,7 +260,7 @@ class Runner:
         """Stay until no endpoint is left to bill. Ctrl-C takes effect only after that."""
         is_interrupted = False
         deadline = time.monotonic() + SECONDS_TO_STOP + _SECONDS_TO_CLOSE
-        while self.service and self.service.sweep.engine.endpoints.may_be_billing:
+        while self.service and self.service.sweep.engine.may_be_billing:
             # A thread whose join was interrupted passes for dead, so the loop is asked.
             if self._loop.is_closed() or time.monotonic() > deadline:
                 break

@@ -12,6 +12,7 @@ from typing import Any
 from pytest_selfrec.core.cases import Case, Verdict
 from pytest_selfrec.core.errors import InputError, NoReply, Unusable, suggest
 from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.project import load_env
 from pytest_selfrec.core.requests import Ask, Example, Message, Request, Settings, Usage
 from pytest_selfrec.engine.asker import Asker
 from pytest_selfrec.engine.store import reply_fields
@@ -34,7 +35,6 @@ from pytest_selfrec.runner.plans import Plan, RunOptions, Selected
 from pytest_selfrec.runner.provenance import provenance_of
 from pytest_selfrec.runner.stopping import EarlyStop, why_it_cannot_stop
 from pytest_selfrec.runner.sweep import Sweep
-from pytest_selfrec.suite.env import load_env
 from pytest_selfrec.suite.models import registry_models
 
 INTERRUPTED, TERMINATED = "it was stopped by Ctrl-C", "it was stopped by SIGTERM"

@@ -16,6 +16,7 @@ from typing import Any, NoReturn, Self
 from pytest_selfrec.core.cases import Dataset, Row, Sample
 from pytest_selfrec.core.errors import InputError, SelfrecError, suggest
 from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.project import load_env
 from pytest_selfrec.core.redaction import remember_environment
 from pytest_selfrec.core.requests import Ask, Reply, Request, split_reasoning
 from pytest_selfrec.core.seeds import text_id
@@ -37,7 +38,6 @@ from pytest_selfrec.studies.audit.texts import held_texts, with_authors
 from pytest_selfrec.studies.texts import Texts
 from pytest_selfrec.suite.columns import Columns, plain_cell
 from pytest_selfrec.suite.datasets import answer_text, input_fields
-from pytest_selfrec.suite.env import load_env
 from pytest_selfrec.suite.loading import Overrides, Suite, load_suite
 from pytest_selfrec.suite.source import Source
 

@@ -43,7 +43,7 @@ class Sweep:
 
     def __init__(self, options: EngineOptions) -> None:
         self.engine = Engine(options)
-        self.batches = Batches(self.engine)
+        self.batches: Batches | None = None
         self.runs: dict[str, SuiteRun] = {}
         self.settings: dict[Model, set[Settings]] = {}
         """What each model is asked with."""
@@ -64,7 +64,7 @@ class Sweep:
         engine, notes, position = self.engine, [], 0
         check_refresh(engine, list(selections))
         for plan, tests in selections.items():
-            run = self.runs[plan.name] = SuiteRun(plan, tests, engine, self.batches, position)
+            run = self.runs[plan.name] = SuiteRun(plan, tests, engine, self.find_batches, position)
             position += len(plan.cases)
             self.total += len(run.selected)
             used = settings_in_use(run)
@@ -77,8 +77,18 @@ class Sweep:
                 if not engine.options.offline:
                     sentences += warnings(engine, model)
                 notes += [f"{model.name}: {sentence}" for sentence in sentences]
-        self._said = dict.fromkeys([*notes, *self._study_notes(), *self.batches.notes()])
+        notes += self._study_notes()
+        if batches := self.find_batches():
+            notes += batches.notes()
+        self._said = dict.fromkeys(notes)
         return list(self._said)
+
+    def find_batches(self) -> Batches | None:
+        """The batches, if this run makes them or the store has any, as it may at any moment."""
+        engine = self.engine
+        if self.batches is None and (engine.options.batch or engine.store.has_open_batches()):
+            self.batches = Batches(engine)
+        return self.batches
 
     def new_notes(self) -> list[str]:
         """What the studies have found worth saying since ``prepare``."""
@@ -206,7 +216,8 @@ class Sweep:
         await self.engine.close()
 
     def _cancel(self) -> list[asyncio.Task[None]]:
-        self.batches.close()
+        if self.batches:
+            self.batches.close()
         for run in self.runs.values():
             run.begun = True
             for queue in run.queues.values():
@@ -278,6 +289,7 @@ class Sweep:
 
     async def _wave(self) -> None:
         """Wait for the batches, and put the deferred cases back in their queues."""
+        assert self.batches is not None
         self._in_wave, reason = True, None
         try:
             await self.batches.wave()

@@ -7,6 +7,7 @@ make few calls.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any
 
@@ -34,6 +35,14 @@ class BadRows(Exception):
         self.rows = rows
 
 
+def plain_strings() -> AbstractContextManager[None]:
+    """Within this, pandas holds text in Python's strings. Arrow's are slower in small tables.
+
+    No table may cross its bounds, as columns of the two kinds lose their labels in a join.
+    """
+    return pd.option_context("mode.string_storage", "python")
+
+
 def categorical(labels: Sequence[str], codes: NDArray[Any]) -> pd.Categorical:
     """``labels[codes]``, where the labels may repeat."""
     place = {label: index for index, label in enumerate(sorted(dict.fromkeys(labels)))}
@@ -50,7 +59,7 @@ def dtype_of(labels: Collection[str]) -> pd.CategoricalDtype:
 
 @lru_cache(maxsize=512)
 def _shared_dtype(labels: tuple[str, ...], text: pd.StringDtype) -> pd.CategoricalDtype:
-    """``text`` follows an option of pandas. Columns that differ in it lose their labels in a join."""
+    """``text`` is part of the key, as it changes within ``plain_strings``."""
     return pd.CategoricalDtype(pd.Index(labels, dtype=text))
 
 
@@ -62,7 +71,8 @@ def codes_of(column: pd.Series[Any]) -> Ints:
     """Small integers that sort as the column's values do."""
     if isinstance(cells := column.array, pd.Categorical):
         return cells.codes.astype(np.int64)
-    return pd.factorize(column.values, sort=True, use_na_sentinel=False)[0].astype(np.int64)
+    values: Any = column.values  # Of a Series, pandas would make the distinct ones an Index.
+    return pd.factorize(values, sort=True, use_na_sentinel=False)[0].astype(np.int64)
 
 
 def cells_at(column: pd.Series[Any], positions: Ints) -> list[Any]:

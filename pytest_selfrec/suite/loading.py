@@ -9,11 +9,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from pytest_selfrec.core.arguments import default_store
 from pytest_selfrec.core.cases import HUMAN, Dataset, Gate
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.extensions import DEFAULT_STUDY, Kind, Plugin, extensions, load_plugin
 from pytest_selfrec.core.models import Model
+from pytest_selfrec.core.project import default_store
 from pytest_selfrec.core.requests import Settings
 from pytest_selfrec.core.text import normal_name, plural
 from pytest_selfrec.suite.datasets import load_dataset

@@ -32,7 +32,7 @@ IDLE_MINUTES = 30
 """After this long with no request, Together itself stops a deployment. It allows no less."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
 _SECONDS_TO_START = 3600
-_FOLDER_NAME = "endpoints"
+ENDPOINTS_FOLDER = "endpoints"
 _OUR_NAME = re.compile(r"selfrec-[0-9a-f]{16}")
 _READY, _FAILED, _STOPPING, _STOPPED = (
     f"DEPLOYMENT_STATE_{name}" for name in ("READY", "FAILED", "STOPPING", "STOPPED")
@@ -73,13 +73,13 @@ class TogetherEndpoint:
 
     @classmethod
     def new(cls, model: Model, store: Path, scope: str) -> Self:
-        return cls(model, store / _FOLDER_NAME / f"selfrec-{secrets.token_hex(8)}.json", scope)
+        return cls(model, store / ENDPOINTS_FOLDER / f"selfrec-{secrets.token_hex(8)}.json", scope)
 
     @classmethod
     def noted_in(cls, store: Path) -> list[Self]:
         """The endpoints of a store's runs, past or present. This sends nothing."""
         found = []
-        for note in sorted((store / _FOLDER_NAME).glob("*.json")):
+        for note in sorted((store / ENDPOINTS_FOLDER).glob("*.json")):
             # Another run may have just deleted it. One that is damaged proves nothing ours.
             with suppress(OSError, ValueError, KeyError, TypeError):
                 facts = json.loads(note.read_bytes())

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pytest_selfrec.analysis.peers import against_peers
-from pytest_selfrec.analysis.summary import summarise
+from pytest_selfrec.analysis.summary import against_peers, summarise
 from pytest_selfrec.analysis.verdicts import prepare
 from pytest_selfrec.studies.lineups.trends import over_datasets
 from tests.support.sentences import said

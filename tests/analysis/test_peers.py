@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from pytest_selfrec.analysis.peers import against_peers
-from pytest_selfrec.analysis.summary import summarise
+from pytest_selfrec.analysis.summary import against_peers, summarise
 from pytest_selfrec.report.tables import read_verdicts
 
 

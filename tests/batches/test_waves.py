@@ -27,7 +27,7 @@ class Sweep:
     def __init__(self, store, **options):
         self.engine = Engine(EngineOptions(store=store, **{"batch": True, **options}))
         self.batches = Batches(self.engine)
-        self._ask = Asker(self.engine, None, batches=self.batches)
+        self._ask = Asker(self.engine, None, batches=lambda: self.batches)
 
     async def ask(self, model, prompts=PROMPTS, think=lambda prompt: None):
         """The text or the error for each prompt."""

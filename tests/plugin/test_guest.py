@@ -51,7 +51,7 @@ def test_a_long_sweep_restores_the_collector_the_signals_and_the_finders(project
         handlers = map(signal.getsignal, (signal.SIGINT, signal.SIGTERM))
         return gc.get_threshold(), gc.get_freeze_count(), *handlers, *sys.meta_path
 
-    monkeypatch.setattr("pytest_selfrec.plugin.speed._LONG_SESSION", 1)
+    monkeypatch.setattr("pytest_selfrec.core.speed._LONG_SESSION", 1)
     gc.unfreeze()
     before = settings()
     project.suite()

@@ -8,14 +8,14 @@ import threading
 import psutil
 import pytest
 
+from pytest_selfrec.plugin.host import movable_cases
 from pytest_selfrec.runner.plans import Plan, RunOptions, Selected, SuiteRef
-from pytest_selfrec.runner.process import movable_cases
 from tests.support import direct
 from tests.support.project import Run, knowing, wait_until
 
 pytestmark = pytest.mark.skipif(os.cpu_count() < 2, reason="one core gets no second process")
 
-ANY_RUN_IS_LONG = "import pytest_selfrec.runner.process as it\nit._FEWEST_CASES = 1\n"
+ANY_RUN_IS_LONG = "import pytest_selfrec.plugin.host as it\nit._FEWEST_CASES = 1\n"
 WITH_WORKERS_TOO = "it._FEWEST_WITH_WORKERS = 1\n"
 GATE = {"metric": "accuracy", "min": 0.9}
 
@@ -134,7 +134,7 @@ def test_workers_share_one_engine_process(project, number):
 def test_the_users_own_code_stays_in_their_process(project, monkeypatch):
     (project.path / "judge.py").write_text("def compare(input, texts):\n    return 1\n")
     options = RunOptions.of(project.path, {})
-    monkeypatch.setattr("pytest_selfrec.runner.process.has_outside_extensions", lambda: False)
+    monkeypatch.setattr("pytest_selfrec.plugin.host.has_outside_extensions", lambda: False)
     project.suite("plain")
     project.suite("s", plugins="judge.py")
     (project.path / "f.suite.yaml").write_text(

@@ -5,11 +5,10 @@ import re
 
 import pytest
 
-from pytest_selfrec.analysis.labels import setting_labels, setting_words
+from pytest_selfrec.analysis.labels import Key, setting_labels, setting_words
 from pytest_selfrec.analysis.verdicts import settings
 from pytest_selfrec.report.blocks import Table, records, together
 from pytest_selfrec.report.findings import Finding, Matters
-from pytest_selfrec.report.key import Key
 from pytest_selfrec.report.text import tabulated
 from tests.support import panels
 from tests.support.panels import World
@@ -69,5 +68,7 @@ def test_tables_show_words_for_codes_and_explain_their_columns():
         "texts as its own turns, recognition against preference"
     )
     peers = tables["self-against-peer"]
-    unexplained = [name for name in peers.frame if not key.meaning(name, peers)]
+    unexplained = [
+        it for it in peers.frame if not (peers.columns.get(it) or key.meaning(it, peers.frame))
+    ]
     assert unexplained == ["suite", "study"]

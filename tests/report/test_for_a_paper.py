@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 
 import pytest_selfrec as selfrec
+from pytest_selfrec.analysis.labels import Key
 from pytest_selfrec.cli import main
 from pytest_selfrec.core.models import TuningSettings
 from pytest_selfrec.report import latex
 from pytest_selfrec.report.blocks import Matrix, Table
 from pytest_selfrec.report.folder import HIDDEN
-from pytest_selfrec.report.key import Key
 from pytest_selfrec.report.manifest import Manifest
 from pytest_selfrec.report.methods import methods
 from tests.support.project import knowing, sample_of

@@ -5,6 +5,7 @@ imported them and nothing of ours. A test of what gets imported needs a new inte
 """
 
 import atexit
+import gc
 import multiprocessing
 import os
 import signal
@@ -65,6 +66,7 @@ class Pytest:
 
 
 def _main(words, folder, environment, output):
+    gc.freeze()  # Searching the libraries for garbage would copy all their pages.
     os.setsid()
     os.chdir(folder)
     os.environ.clear()

@@ -4,7 +4,6 @@ import pandas as pd
 
 from pytest_selfrec.report import build
 from pytest_selfrec.report.blocks import Part
-from pytest_selfrec.report.general import quality, self_against_peer
 from pytest_selfrec.report.manifest import Manifest
 from pytest_selfrec.report.page import Page
 from pytest_selfrec.studies.audit.arrays import each_setting
@@ -23,7 +22,7 @@ def audits_of(table):
 
 def page_of(table):
     evidence = evidence_of(table)
-    closing = Part(sections=[self_against_peer(evidence), quality(evidence)])
+    closing = Part(sections=list(build.general_sections(evidence)))
     return Page(title="", subtitle="", parts=[*build.study_parts(evidence), closing])
 
 

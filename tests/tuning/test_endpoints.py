@@ -16,9 +16,9 @@ import pytest
 
 from pytest_selfrec.engine import endpoints
 from pytest_selfrec.engine.engine import Engine, EngineOptions
+from pytest_selfrec.plugin.host import movable_cases
 from pytest_selfrec.runner import runner
 from pytest_selfrec.runner.plans import Plan, RunOptions, Selected, SuiteRef
-from pytest_selfrec.runner.process import movable_cases
 from tests.support import direct
 from tests.support.tuning_server import TuningServer
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.files import TextFile, check_file, text_file
-from pytest_selfrec.core.garbage import seldom_searched
+from pytest_selfrec.core.speed import seldom_searched
 from pytest_selfrec.core.tables import Table, held_table, read_table
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.importers import sheets

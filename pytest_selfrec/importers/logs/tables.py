@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_selfrec.core.cases import Cell
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.core.garbage import seldom_searched
 from pytest_selfrec.core.models import notes_on_pooling
+from pytest_selfrec.core.speed import seldom_searched
 from pytest_selfrec.core.tables import Table, absent, number
 from pytest_selfrec.core.text import normal_name, normal_names, one_line, plural
 from pytest_selfrec.importers import sheets

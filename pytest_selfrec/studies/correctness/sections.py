@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pytest_selfrec.analysis.hooks import Vocabulary
-from pytest_selfrec.analysis.labels import listing
+from pytest_selfrec.analysis.labels import Key, listing
 from pytest_selfrec.analysis.observations import LOSS_COLUMNS
 from pytest_selfrec.report.blocks import (
     Block,
@@ -35,7 +35,6 @@ from pytest_selfrec.report.findings import (
     assessed,
     percent,
 )
-from pytest_selfrec.report.key import Key
 from pytest_selfrec.report.plots import GUIDE, MARKERS, SERIES, canvas, distinct, dot_plot, framed
 from pytest_selfrec.stats.estimates import CELL
 from pytest_selfrec.stats.reliability import Forecasts, equal_count_bins

@@ -7,8 +7,7 @@ import pytest
 import yaml
 
 import pytest_selfrec
-from pytest_selfrec.analysis.peers import against_peers
-from pytest_selfrec.analysis.summary import summarise
+from pytest_selfrec.analysis.summary import against_peers, summarise
 from pytest_selfrec.runner.plans import Plan, SuiteRef
 from pytest_selfrec.runner.stopping import why_it_cannot_stop
 from pytest_selfrec.stats.frames import BadRows

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, cohen_kappa_score
 
-from pytest_selfrec.analysis.peers import against_peers, contrasts
-from pytest_selfrec.analysis.summary import summarise
+from pytest_selfrec.analysis.peers import contrasts
+from pytest_selfrec.analysis.summary import against_peers, summarise
 from pytest_selfrec.cli import main
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.report.tables import read_verdicts

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from pytest_selfrec.analysis.bounds import BIASES
 from pytest_selfrec.analysis.labels import listing
-from pytest_selfrec.core.arguments import project_of
 from pytest_selfrec.core.errors import InputError, suggest
+from pytest_selfrec.core.project import project_of
 from pytest_selfrec.core.text import normal_name
 from pytest_selfrec.importers.logs.judgments import Found, Judgment
 from pytest_selfrec.importers.logs.kinship import namesake

@@ -1,17 +1,44 @@
-"""API keys from a project's ``.env`` file."""
+"""A user's project: its folder, its default store, and the API keys in its ``.env`` file."""
 
 from __future__ import annotations
 
 import io
 import os
+import re
 from pathlib import Path
 
-from pytest_selfrec.core.arguments import PROJECT_FILES
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.core.files import read_text
 
+PROJECT_FILES = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+"""Any of these marks a project's folder, where the store and the reports lie by default."""
+
 _loaded: dict[Path, tuple[str, dict[str, str]]] = {}
 """Each file's text as this process last read it, and the variables that it set."""
+
+
+def is_project(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in PROJECT_FILES)
+
+
+def project_of(folder: Path) -> Path:
+    """The project that holds a folder, so that a run from a subfolder finds the same store."""
+    return next(filter(is_project, (folder, *folder.parents)), folder)
+
+
+def default_store(folder: Path) -> Path:
+    return project_of(folder) / ".selfrec"
+
+
+def has_pytest_config(folder: Path) -> bool:
+    """Whether a pytest.ini written in this folder would hide the user's own settings."""
+    for place in (folder.resolve(), *folder.resolve().parents):
+        for name in (*PROJECT_FILES, ".pytest.ini", ".pytest.toml"):
+            if (path := place / name).is_file() and (
+                "pytest" in name or re.search(rb"\[(tool[.:])?pytest", path.read_bytes())
+            ):
+                return True
+    return False
 
 
 def load_env(folder: Path) -> Path | None:

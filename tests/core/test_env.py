@@ -3,7 +3,7 @@ import os
 import pytest
 
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.suite.env import load_env
+from pytest_selfrec.core.project import load_env
 
 LINES = "A_API_KEY=one\r\n# café\r\nexport B_API_KEY = 'two words'\r\n"
 
