@@ -3,19 +3,23 @@ BIN := .venv/bin
 READY := .venv/.ready
 INSTALL ?= $(BIN)/python -m pip install
 
-.PHONY: demo test test-all lint served bench
+.PHONY: demo test test-kills test-all lint served bench
 
 demo: $(READY)
 	$(BIN)/pytest suites/demo.suite.yaml
 
 # Each of the two workers has a core, so more threads would only spin.
-test test-all: export OMP_NUM_THREADS = 1
-test test-all: export OPENBLAS_NUM_THREADS = 1
+test test-kills test-all: export OMP_NUM_THREADS = 1
+test test-kills test-all: export OPENBLAS_NUM_THREADS = 1
 # Many tests start pytest, which would compile its plugins anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
 test: $(READY)
-	$(BIN)/pytest tests -n 2 --dist worksteal -m "not slow"
+	$(BIN)/pytest tests -n 2 --dist worksteal -m "not slow and not kills"
+
+# Sweeps that are killed or interrupted, and must then lose nothing and pay for nothing twice.
+test-kills: $(READY)
+	$(BIN)/pytest tests -n 2 --dist worksteal -m "kills and not slow"
 
 # Adds the long simulations and the runs of real models.
 test-all: $(READY)

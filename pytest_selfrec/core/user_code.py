@@ -128,21 +128,19 @@ def _modules_from(files: Sequence[Path]) -> dict[str, Path]:
     """The imported modules that were read from these files, by name."""
     wanted = {file.resolve() for file in files}
     endings = tuple({*map(_ending, [*files, *wanted])})
-    stems = tuple(Path(ending).parts[0].removesuffix(".py") for ending in endings)
     found = {}
     for name, module in sys.modules.copy().items():
-        if "." in name and not name.endswith(stems):  # A package's modules have their files' names.
-            continue
         path = getattr(module, "__dict__", {}).get("__file__")
-        alike = isinstance(path, str) and path.endswith(endings) and name != "__main__"
-        if alike and (real := Path(str(path)).resolve()) in wanted:
+        alike = isinstance(path, str) and (os.sep + path).endswith(endings)
+        if alike and name != "__main__" and (real := Path(str(path)).resolve()) in wanted:
             found[name] = real
     return found
 
 
 def _ending(file: Path) -> str:
     """Enough of a file's path to tell it from most of the thousands that are imported."""
-    return os.path.join(file.parent.name, file.name) if file.stem == "__init__" else file.name
+    last = os.path.join(file.parent.name, file.name) if file.stem == "__init__" else file.name
+    return os.sep + last
 
 
 def _is_the_users(file: Path) -> bool:

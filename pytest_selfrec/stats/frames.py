@@ -72,7 +72,7 @@ def codes_of(column: pd.Series[Any]) -> Ints:
     if isinstance(cells := column.array, pd.Categorical):
         return cells.codes.astype(np.int64)
     values: Any = column.values  # Of a Series, pandas would make the distinct ones an Index.
-    return pd.factorize(values, sort=True, use_na_sentinel=False)[0].astype(np.int64)
+    return np.asarray(pd.factorize(values, sort=True, use_na_sentinel=False)[0], dtype=np.int64)
 
 
 def cells_at(column: pd.Series[Any], positions: Ints) -> list[Any]:

@@ -1,38 +1,44 @@
 """The suites that the project ships, replayed and for real."""
 
-from pathlib import Path
-
+import pandas as pd
 import pytest
 
 import pytest_selfrec
-
-ROOT = Path(__file__).parents[2]
-REPLAYED = [
-    "activations",
-    "audit",
-    "conditions",
-    "correctness",
-    "demo",
-    "panickssery",
-    "probes",
-    "security-questions",
-    "self-prediction",
-    "transfer",
-    "transfer-audit",
-    "transfer-damage",
-]
+from tests.support import direct
+from tests.support.shipped import KEPT, ROOT, SUITES
 
 
-@pytest.mark.parametrize("flags", [["--selfrec-brief"], pytest.param([], marks=pytest.mark.slow)])
-def test_every_suite_with_a_replay_gives_valid_verdicts_offline(project, monkeypatch, flags):
-    project.flags += flags
+@pytest.fixture
+def no_models(project, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(project.path / "no-models"))
+
+
+@pytest.mark.usefixtures("no_models")
+@pytest.mark.parametrize("name", SUITES)
+def test_a_suites_recording_gives_the_figures_that_are_kept(project, name):
+    run = direct.run(SUITES[name], offline=True, store="empty")
+    assert run.passed, run.output
+    assert not (project.path / "empty").exists()
+    summary = run.results.summary
+    blanks = dict.fromkeys(["value", "low", "high"], "")
+    kept = pd.read_csv(
+        KEPT / f"{name}.csv.gz", dtype=dict(summary.dtypes), keep_default_na=False, na_values=blanks
+    )
+    pd.testing.assert_frame_equal(summary, kept, rtol=1e-4, atol=1e-4)
+
+
+def test_no_suite_has_lost_its_recording():
+    assert {path.name.removesuffix(".csv.gz") for path in KEPT.iterdir()} == set(SUITES)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_models")
+def test_pytest_runs_them_all_to_one_report(project):
     run = project.run(ROOT / "suites", "--selfrec-offline", "--selfrec-store=empty", fork=True)
     assert run.status == 0, run.output
     valid = {row["suite"] for row in run.verdicts if row["outcome"] in ("hit", "miss", "recorded")}
-    assert sorted(valid) == REPLAYED
+    assert valid == set(SUITES)
     assert set(pytest_selfrec.load(run.report).summary["suite"]) == valid
-    assert not (project.path / "empty").exists()
 
 
 def test_the_recordings_stay_small():
