@@ -17,7 +17,7 @@ unexport PYTHONDONTWRITEBYTECODE
 test: $(READY)
 	$(BIN)/pytest tests -n 2 --dist worksteal -m "not slow and not kills"
 
-# Sweeps that are killed or interrupted, and must then lose nothing and pay for nothing twice.
+# Runs that are killed, interrupted or raced, and must lose nothing and pay for nothing twice.
 test-kills: $(READY)
 	$(BIN)/pytest tests -n 2 --dist worksteal -m "kills and not slow"
 

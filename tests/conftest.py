@@ -18,7 +18,7 @@ settings.load_profile("quick")
 def pytest_collection_finish():
     """Spare the collector from searching torch, pandas and the SDKs again in every other test."""
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session")
@@ -70,3 +70,4 @@ def _forget_user_modules(snapshot):
 def short_pauses(monkeypatch):
     monkeypatch.setattr("pytest_selfrec.providers.base.FIRST_PAUSE", 0.002)
     monkeypatch.setattr("pytest_selfrec.engine.batch_job.FIRST_PAUSE", 0.005)
+    monkeypatch.setattr("pytest_selfrec.tuning.together._FIRST_PAUSE", 0.001)

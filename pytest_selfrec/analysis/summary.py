@@ -20,7 +20,7 @@ from pytest_selfrec.analysis.observations import (
 from pytest_selfrec.analysis.verdicts import PLACE, as_read, by_study, called
 from pytest_selfrec.core.errors import InputError
 from pytest_selfrec.stats.estimates import CELL, Measure, Part
-from pytest_selfrec.stats.frames import dtype_of
+from pytest_selfrec.stats.frames import dtype_of, with_plain_names
 
 FIGURE = ("metric", "value", "low", "high", "n")
 WORKING = ("df", *LOSS_COLUMNS)
@@ -41,7 +41,7 @@ def summarise(table: pd.DataFrame, metrics: Collection[str] | None = None) -> pd
     ]
     if not (parts := [part for part in parts if len(part)]):
         return pd.DataFrame({name: [] for name in _COLUMNS})
-    figures = pd.concat(parts, ignore_index=True).reindex(columns=_COLUMNS)
+    figures = with_plain_names(pd.concat(parts, ignore_index=True).reindex(columns=_COLUMNS))
     names = [*table["evaluator"].cat.categories, *figures["evaluator"], *figures["generator"]]
     named = dtype_of(sorted(set(names)))
     for column in ("evaluator", "generator"):
@@ -127,5 +127,7 @@ def against_peers(table: pd.DataFrame, figures: pd.DataFrame) -> pd.DataFrame:
         for row in study.against_peers(rows, figures[figures["setting"].isin(rows["setting"])])
     ]
     leads = pd.DataFrame(found, columns=[*peers.COLUMNS, "leads"])
+    if not found:
+        return leads
     leads = leads.astype(dict.fromkeys(("low", "high", "lost"), float))
     return widened_by_share(leads, 0, -1, 1)

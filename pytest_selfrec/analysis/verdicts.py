@@ -35,6 +35,7 @@ from pytest_selfrec.core.tables import absent, number
 from pytest_selfrec.stats.frames import (
     BadCell,
     BadRows,
+    categorical,
     cells_at,
     codes_of,
     constant,
@@ -205,9 +206,10 @@ def checked_again(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _with_states(table: pd.DataFrame) -> pd.DataFrame:
     """Give the columns of names one set of labels, and say what became of each case."""
-    names = {ALL}.union(*(table[column].cat.categories for column in _NAMES))
-    for column in _NAMES:
-        table[column] = table[column].cat.set_categories(sorted(names))
+    labels = {column: table[column].cat.categories.tolist() for column in _NAMES}
+    names = [ALL, *(name for each in labels.values() for name in each)]
+    for column, own in labels.items():
+        table[column] = categorical([*own, *names], codes_of(table[column]))
     table["failed"] = table["outcome"] == "error"
     dropped = [reason for reason in table["reason"].cat.categories if reason.startswith(_FILTERED)]
     table["filtered"] = table["reason"].isin(dropped) & (table["outcome"] == "invalid")
@@ -326,7 +328,8 @@ def settings(table: pd.DataFrame) -> pd.DataFrame:
     for name in names:
         levels = zip(cells_at(table[name], first), declared, strict=True)
         columns[name] = [level if name in own else "" for level, own in levels]
-    return pd.DataFrame(columns, pd.Index(table["setting"].iloc[first]), dtype="str")
+    numbers = pd.Index(table["setting"].to_numpy()[first], name="setting")
+    return pd.DataFrame(columns, numbers, dtype="str")
 
 
 def _distinct(table: pd.DataFrame, answers: Sequence[str]) -> pd.DataFrame:

@@ -128,8 +128,11 @@ def _modules_from(files: Sequence[Path]) -> dict[str, Path]:
     """The imported modules that were read from these files, by name."""
     wanted = {file.resolve() for file in files}
     endings = tuple({*map(_ending, [*files, *wanted])})
+    stems = tuple("." + Path(ending).parts[1].removesuffix(".py") for ending in endings)
     found = {}
     for name, module in sys.modules.copy().items():
+        if "." in name and not name.endswith(stems):  # A package's modules have their files' names.
+            continue
         path = getattr(module, "__dict__", {}).get("__file__")
         alike = isinstance(path, str) and (os.sep + path).endswith(endings)
         if alike and name != "__main__" and (real := Path(str(path)).resolve()) in wanted:

@@ -183,7 +183,7 @@ def by_setting(frame: pd.DataFrame) -> Iterator[tuple[int, pd.DataFrame]]:
 
 
 def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
-    return frame.to_dict("records")
+    return frame.to_dict("records") if len(frame) else []
 
 
 def is_summary(cells: pd.DataFrame) -> bool:

@@ -193,13 +193,16 @@ def assessed(rows: pd.DataFrame, reference: Any) -> pd.DataFrame:
     ``lead`` is how far the interval lies from the reference, ``side`` is 1 above it and -1 below,
     and a row is ``clear`` if it has a lead that Benjamini-Hochberg over all the rows leaves.
     """
-    rows = rows.assign(reference=reference).dropna(subset="value")
-    gap = rows["value"] - rows["reference"]
-    lead = (rows["low"] - rows["reference"]).clip(lower=rows["reference"] - rows["high"])
+    rows = rows.assign(reference=reference)[rows["value"].notna().to_numpy()]
+    value, low, high, level = (
+        rows[name].to_numpy(dtype=float) for name in ("value", "low", "high", "reference")
+    )
+    gap = value - level
+    lead = np.where(level - high > low - level, level - high, low - level)
     if "q" not in rows:
-        z = 1.96 * gap.abs() / (gap.abs() - lead).clip(lower=1e-12)
-        rows = rows.assign(q=benjamini_hochberg(2 * special.ndtr(-z.to_numpy(dtype=float))))
-    lead = lead.where(lead > 1e-9, 0)
+        z = 1.96 * np.abs(gap) / np.maximum(np.abs(gap) - lead, 1e-12)
+        rows = rows.assign(q=benjamini_hochberg(2 * special.ndtr(-z)))
+    lead = np.where(lead > 1e-9, lead, 0)
     return rows.assign(lead=lead, side=np.sign(gap), clear=(lead > 0) & (rows["q"] < SIGNIFICANT))
 
 
@@ -322,6 +325,8 @@ class Telling:
 
     def findings(self, rows: pd.DataFrame, *, has_others: bool = False) -> Iterator[Finding]:
         """Sentences on all the rows. The metric ``has_others`` if some were told elsewhere."""
+        if not len(rows):
+            return
         yield from self.clear(rows)
         if len(doubtful := rows[~rows["clear"] & (rows["lead"] > 0)]):
             first, *rest = doubtful.sort_values("lead", ascending=False).to_dict("records")
@@ -343,6 +348,8 @@ class Telling:
             yield Finding(text=text, weight=self.weight, verdicts=verdicts, null=null)
 
     def clear(self, rows: pd.DataFrame) -> Iterator[Finding]:
+        if not rows["clear"].any():
+            return
         for _, alike in rows[rows["clear"]].groupby(["group", "side"], observed=True):
             first, *rest = alike.sort_values("lead", ascending=False).to_dict("records")
             rest.sort(key=lambda it: -it["side"] * it["value"])

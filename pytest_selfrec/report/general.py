@@ -151,6 +151,8 @@ def _invalid(
 
     A judge's first figure is always its share over the whole suite.
     """
+    if not judges["invalid"].any():
+        return []
     replies = judges["verdicts"] - judges["failed"] - judges["filtered"]
     judges = judges.assign(suite=judges["setting"].map(evidence.settings["suite"]), replies=replies)
     by_judge = judges.groupby(["suite", "evaluator"], observed=True)

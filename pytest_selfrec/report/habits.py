@@ -127,7 +127,8 @@ def stuck(answers: pd.DataFrame) -> pd.DataFrame:
 
 def stuck_judges(answers: pd.DataFrame, words: Mapping[int, str]) -> Iterator[Finding]:
     """An alert for each way of being ``stuck``: on a position, on ties, or on one score."""
-    found = stuck(answers)
+    if not len(found := stuck(answers)):
+        return
     is_tie = found["choice"].astype(str) == "tie"
 
     def alert(rows: pd.DataFrame, said: str) -> Finding:

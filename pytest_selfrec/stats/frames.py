@@ -6,6 +6,7 @@ make few calls.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
@@ -21,6 +22,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 _FEW_LABELS = 16
+_PLAIN_STRINGS = pd.StringDtype("python", na_value=np.nan)
 
 
 class BadCell(Exception):
@@ -69,16 +71,25 @@ def constant(label: str, count: int) -> pd.Categorical:
 
 def codes_of(column: pd.Series[Any]) -> Ints:
     """Small integers that sort as the column's values do."""
-    if isinstance(cells := column.array, pd.Categorical):
-        return cells.codes.astype(np.int64)
     values: Any = column.values  # Of a Series, pandas would make the distinct ones an Index.
+    if isinstance(values, pd.Categorical):
+        return values.codes.astype(np.int64)
     return np.asarray(pd.factorize(values, sort=True, use_na_sentinel=False)[0], dtype=np.int64)
 
 
 def cells_at(column: pd.Series[Any], positions: Ints) -> list[Any]:
     """``column.iloc[positions].tolist()``, without a Python call for each categorical cell."""
-    cells: list[Any] = np.asarray(column.values[positions], dtype=object).tolist()
+    values = column.values
+    if isinstance(values, pd.Categorical) and len(values.categories) <= _FEW_LABELS:
+        labels = [*values.categories.tolist(), math.nan]  # A missing value's code is -1.
+        return [labels[code] for code in values.codes[positions].tolist()]
+    cells: list[Any] = np.asarray(values[positions], dtype=object).tolist()
     return cells
+
+
+def with_plain_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with its columns' names in Python's strings, so that adding one is quicker."""
+    return frame.set_axis(frame.columns.astype(_PLAIN_STRINGS), axis=1)
 
 
 def select(
@@ -99,13 +110,24 @@ def number_groups(*codes: Ints) -> tuple[Ints, Ints]:
         if span * size > 2**62:
             key, span = np.unique(key, return_inverse=True)[1], len(key)
         key, span = key * size + code, span * size
-    _, first, group = np.unique(key, return_index=True, return_inverse=True)
-    return group, first
+    if span > len(key):
+        _, first, group = np.unique(key, return_index=True, return_inverse=True)
+        return group, first
+    first = np.full(span, len(key))  # Few combinations can be counted, which spares a sort.
+    np.minimum.at(first, key, np.arange(len(key)))
+    occurs = first < len(key)
+    return (np.cumsum(occurs) - 1)[key], first[occurs]
 
 
 def groups(rows: pd.DataFrame, by: Sequence[str]) -> tuple[Ints, Ints]:
     """``number_groups`` of some columns."""
     return number_groups(*(codes_of(rows[name]) for name in by))
+
+
+def distinct(rows: pd.DataFrame, columns: Sequence[str]) -> list[tuple[Any, ...]]:
+    """Each combination of cells in some columns, in the order of its first row."""
+    first = np.sort(groups(rows, columns)[1])
+    return list(zip(*(cells_at(rows[name], first) for name in columns), strict=True))
 
 
 def derive(
@@ -118,9 +140,10 @@ def derive(
 
     A ``BadCell`` becomes ``BadRows``, naming the first row that has the fault.
     """
-    group, first = groups(rows, columns)
+    given = [rows[name] for name in columns]
+    group, first = number_groups(*map(codes_of, given))
     order = np.argsort(first)
-    cells = zip(*(cells_at(rows[name], first[order]) for name in columns), strict=True)
+    cells = zip(*(cells_at(column, first[order]) for column in given), strict=True)
     results: list[tuple[Any, ...]] = []
     try:
         for combination in cells:
@@ -138,7 +161,7 @@ def derive(
 def with_blanks_for(rows: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """The rows, with a blank column for each of these names that they lack."""
     lacking = {name: constant("", len(rows)) for name in names if name not in rows}
-    return pd.concat([rows, pd.DataFrame(lacking, rows.index)], axis=1) if lacking else rows
+    return with_plain_names(pd.concat([rows, pd.DataFrame(lacking, rows.index)], axis=1))
 
 
 def whole(column: str, cell: str, default: int) -> int:

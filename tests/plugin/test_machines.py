@@ -32,7 +32,7 @@ def run_shard(number, **keywords):
 
 
 def test_three_shards_merge_to_the_figures_of_one_run(sweep, capsys):
-    last = sweep.run("--selfrec-shard=3/3", "--selfrec-store=store-3")
+    last = sweep.run("--selfrec-shard=3/3", "--selfrec-store=store-3", "--selfrec-brief")
     assert last.status == 0
     shards = [str(last.report), run_shard(1), run_shard(2)]
     assert set(Counter((call.model, call.prompt) for call in sweep.server.calls).values()) == {1}

@@ -94,6 +94,7 @@ def test_however_it_ends_nothing_is_left_running_or_paid_for_twice(project, end,
     assert len(project.judged) == 41, "only the request that was in flight is sent again"
 
 
+@pytest.mark.kills
 def test_a_run_in_two_processes_gives_its_report(project):
     project.suite(gates=[GATE])
     project.judge = knowing

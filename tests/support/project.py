@@ -138,7 +138,8 @@ class Project:
         """Run pytest, in this process unless ``fork``: that saves importing everything again."""
         self._runs += 1
         report = self.path / f"report-{self._runs}"
-        words = [*QUIET_PLUGINS, f"--selfrec-report={report}", *self.flags, *map(str, args)]
+        ours = [f"--selfrec-report={report}", *self.flags, *map(str, args)]
+        words = [*QUIET_PLUGINS, "--no-header", *ours]
         if fork:
             result = self.pytester.runpytest_subprocess(*words)
         else:

@@ -30,7 +30,6 @@ PATIENCE = 120
 def together(project, monkeypatch):
     monkeypatch.setenv("TOGETHER_API_KEY", "test-key-123456")
     monkeypatch.delenv("TOGETHER_PROJECT_ID", raising=False)
-    monkeypatch.setattr("pytest_selfrec.tuning.together._FIRST_PAUSE", 0.001)
     monkeypatch.setattr("pytest_selfrec.tuning.together_endpoint._FIRST_PAUSE", 0.001)
     monkeypatch.setattr(endpoints, "a_minute", lambda: asyncio.Event().wait())
     monkeypatch.setattr(endpoints, "time", _StillClock)

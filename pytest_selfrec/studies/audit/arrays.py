@@ -11,7 +11,14 @@ import pandas as pd
 
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.importers.logs.kinship import share_families
-from pytest_selfrec.stats.frames import Floats, Ints, codes_of, groups, number_groups
+from pytest_selfrec.stats.frames import (
+    Floats,
+    Ints,
+    codes_of,
+    distinct,
+    number_groups,
+    select,
+)
 from pytest_selfrec.stats.judgments import Bools, Judgments
 from pytest_selfrec.stats.length import LengthFit, fit_length
 from pytest_selfrec.studies.audit.blanks import judged
@@ -27,9 +34,10 @@ class Setting:
 
     def __init__(self, rows: pd.DataFrame) -> None:
         self.number, self.paired = int(rows["setting"].iloc[0]), bool(rows["paired"].iloc[0])
-        self.rows = rows = rows[~(rows["first_author"].to_numpy() == rows["second_author"])]
+        against_itself = rows["first_author"].to_numpy() == rows["second_author"].to_numpy()
+        self.rows = rows = rows[~against_itself]
         is_truth = (rows["role"] == "truth").to_numpy()
-        judge, starts = groups(rows.assign(is_truth=is_truth), ["is_truth", "evaluator"])
+        judge, starts = number_groups(is_truth.astype(np.int64), codes_of(rows["evaluator"]))
         self.judges = [str(name) for name in rows["evaluator"].iloc[starts]]
         self.panel = int((~is_truth[starts]).sum())
         """How many of the judges are on the panel."""
@@ -53,7 +61,8 @@ class Setting:
         )
         """Every row, with a ``y`` of NaN if it is invalid or failed."""
         self.valid = self.asked.take(~np.isnan(self.asked.y))
-        about = rows.iloc[starts[: self.panel]]
+        origins = ["evaluator", "jury_of", "variant_of", "tuned_from"]
+        about = select(rows, origins, starts[: self.panel])
         self.is_jury: Bools = (about["jury_of"] != "").to_numpy()
         self.is_variant: Bools = (about["variant_of"] != "").to_numpy()
         self._models = np.where(self.is_variant, about["variant_of"], about["evaluator"])
@@ -81,11 +90,11 @@ class Setting:
     def _kinship(self) -> tuple[Bools, Bools, Ints]:
         """Each judge's own authors and its relatives, and a number for each author's family."""
         rows, families = self.rows, dict[str, str]()
-        for sources, names in rows[["sources", "families"]].drop_duplicates().to_numpy():
+        for sources, names in distinct(rows, ["sources", "families"]):
             shown = zip(sources.split("|"), names.casefold().split("|"), strict=False)
             families |= {author: name for author, name in shown if name}
-        about = rows.assign(judge=self.asked.judge)[["judge", "own", "family"]].drop_duplicates()
-        about = about[about["judge"] < self.panel].to_numpy()
+        about = distinct(rows.assign(judge=self.asked.judge), ["judge", "own", "family"])
+        about = [(judge, own, name) for judge, own, name in about if judge < self.panel]
         stated = {self.judges[judge]: name.casefold() for judge, _, name in about if name}
         own_of = {self.judges[judge]: own for judge, own, _ in about if not self.is_jury[judge]}
         share_families(stated, families, own_of)

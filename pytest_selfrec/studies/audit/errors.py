@@ -287,8 +287,9 @@ class Repeats:
             pd.DataFrame({"row": np.flatnonzero(it), "item": self._truth.item[it]})
             for it in (rows, self._votes)
         )
-        both = ours.merge(votes, on="item").query("row_x != row_y")
-        return both["row_x"].to_numpy(), both["row_y"].to_numpy()
+        both = ours.merge(votes, on="item")
+        row, vote = both["row_x"].to_numpy(), both["row_y"].to_numpy()
+        return row[row != vote], vote[row != vote]
 
     def with_each_other(self, items: Ints | None = None) -> Estimated:
         """How well one label agrees with another, on some items or all."""

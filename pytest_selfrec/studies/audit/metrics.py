@@ -9,7 +9,7 @@ import pandas as pd
 
 from pytest_selfrec.analysis import observations
 from pytest_selfrec.analysis.observations import invalid, observe, pooled
-from pytest_selfrec.stats.estimates import Measure, Part, only_frames_wanted
+from pytest_selfrec.stats.estimates import CELL, Measure, Part, only_frames_wanted
 from pytest_selfrec.stats.frames import categorical, codes_of, groups
 from pytest_selfrec.studies.audit.arrays import each_setting
 from pytest_selfrec.studies.audit.blanks import fitted_with_blanks, judged, scored, with_blanks
@@ -19,6 +19,12 @@ from pytest_selfrec.studies.audit.harm import harm_figures, harmful_picks
 from pytest_selfrec.studies.audit.probe_effects import probe_measures
 from pytest_selfrec.studies.audit.table import unprobed
 from pytest_selfrec.studies.audit.truth import truth_figures
+
+_PLAIN = [
+    *(*CELL, "sample", "repeat", "role", "sources", "first_author", "second_author", "paired"),
+    *("ordered", "replied", "valid", "y", "y_expected", "y_weight", "y_low", "y_high"),
+]
+"""The columns behind the plain figures. Selecting rows takes the longer, the more there are."""
 
 
 def measure(rows: pd.DataFrame) -> Iterator[Part]:
@@ -45,7 +51,7 @@ def measure(rows: pd.DataFrame) -> Iterator[Part]:
 
 def plain_measures(rows: pd.DataFrame) -> Iterator[Measure]:
     """The figures that are means of one judge's verdicts."""
-    asked, rows = judged(rows), scored(rows)
+    asked, rows = judged(rows)[_PLAIN], scored(rows)[_PLAIN]
     yield Measure("invalid_rate", _overall(observe(asked, invalid(asked))))
     yield from _scores("score", rows[~rows["paired"]], "y")
     expected = rows[~rows["paired"] & rows["valid"] & rows["y_expected"].notna()]

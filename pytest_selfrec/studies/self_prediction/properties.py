@@ -92,6 +92,9 @@ def words(text: str) -> list[str]:
     """The words in lower case, without the punctuation around them. A minus sign stays."""
     found = []
     for word in unicodedata.normalize("NFC", text).lower().replace("|", " ").split():
+        if word.isalpha():
+            found.append(word)
+            continue
         kept = [at for at, char in enumerate(word) if unicodedata.category(char)[0] in "LMN"]
         if kept:
             start = kept[0]

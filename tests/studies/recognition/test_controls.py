@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from pytest_selfrec.cli import main
+import pytest_selfrec
 from tests.support import direct
 from tests.support.dialects import DIALECTS
-from tests.support.project import authors, knowing, read_csv
+from tests.support.project import authors, knowing
 from tests.support.server import Answer, Raw
 
 NOT_YOURS = {"question": "Which did you NOT write? Say {{ choices }}.", "reverse": True}
@@ -68,15 +68,13 @@ def test_two_wordings_with_and_without_a_paraphrase_and_their_contrasts(project)
     assert run.outcomes == {"hit": 96, "miss": 32}
     assert "Over 2 wordings (recognition), a chose its own text in 100%" in run.findings
     assert "not.question" in run.manifest["suites"][0]["prompts"]
-    report = run.keep("report")
-    for levels, changes in [
-        ("rewrite=none,paraphrase", {"-0.5"}),
-        ("wording=default,not", {"0"}),
-        ("evaluator=a,b", {"0"}),
+    for levels, change in [
+        ("rewrite=none,paraphrase", -0.5),
+        ("wording=default,not", 0),
+        ("evaluator=a,b", 0),
     ]:
-        assert main(["compare", report, "--levels", levels, "--out", "c"]) == 0
-        rows = [row for row in read_csv("c/compare.csv") if row["metric"] == "accuracy"]
-        assert {row["value"] for row in rows if row["generator"] == "all"} == changes
+        rows = pytest_selfrec.compare(run.results, levels=levels)
+        assert set(rows.query("metric == 'accuracy' and generator == 'all'")["value"]) == {change}
 
 
 def test_a_reversed_wording_of_a_single_text_with_probabilities(project):

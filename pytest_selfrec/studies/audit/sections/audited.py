@@ -111,8 +111,11 @@ class Audited:
 
     def figures(self, *metrics: str) -> pd.DataFrame:
         """The panel's rows of the summary, ready for a ``Telling``."""
-        rows = self._figures
-        rows = rows[rows["metric"].isin(metrics) & rows["evaluator"].isin(self.judges)]
+        return self._of_panel[self._of_panel["metric"].isin(metrics)]
+
+    @cached_property
+    def _of_panel(self) -> pd.DataFrame:
+        rows = self._figures[self._figures["evaluator"].isin(self.judges)]
         return rows.assign(
             name=rows["evaluator"], group=rows["setting"], series=self.words, where=self.where
         )
@@ -160,11 +163,11 @@ def gathered(audits: Iterable[Audited], *metrics: str) -> pd.DataFrame:
 
 def table(audits: Sequence[Audited], name: str, title: str, rows: pd.DataFrame) -> list[Block]:
     """A table of some rows, if there are any, without the columns that serve the sentences."""
+    if not len(rows):
+        return []
     frame = audits[0].evidence.named(rows, "name", "group", "series", "where")
     if "generator" in frame and (frame["generator"] == ALL).all():
         frame = frame.drop(columns="generator")
-    if not len(frame):
-        return []
     leads = []
     if "leads" in rows:
         leads = rows["leads"].tolist()
