@@ -17,7 +17,7 @@ from pytest_selfrec.core.text import in_columns, one_line, plural
 from pytest_selfrec.engine.batch_job import BatchJob
 from pytest_selfrec.engine.batch_records import Entry, Ledger
 from pytest_selfrec.engine.dispatcher import provider_for
-from pytest_selfrec.engine.locks import KeyLocks
+from pytest_selfrec.engine.limits import KeyLocks
 from pytest_selfrec.engine.store import FILE_NAME, Store
 from pytest_selfrec.providers.base import BatchApi
 

@@ -15,8 +15,7 @@ from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.engine.attempts import Attempt
 from pytest_selfrec.engine.dispatcher import Dispatcher, is_another, is_same
 from pytest_selfrec.engine.endpoints import Endpoint, Endpoints
-from pytest_selfrec.engine.limits import Allowance, Shared, Turnstile
-from pytest_selfrec.engine.locks import KeyLocks
+from pytest_selfrec.engine.limits import Allowance, KeyLocks, Shared, Turnstile
 from pytest_selfrec.engine.money import Account, Budget
 from pytest_selfrec.engine.replay import Replay
 from pytest_selfrec.engine.store import Store, Stored

@@ -11,9 +11,8 @@ from pytest_selfrec.core.errors import NoReply, TransientError
 from pytest_selfrec.core.requests import Finish, Message, Reply, Request, Usage
 from pytest_selfrec.providers.base import BatchApi, BatchIntent, Caching
 from pytest_selfrec.providers.batch_files import CLOCK_SKEW, read_rows
-from pytest_selfrec.providers.chat import post
 from pytest_selfrec.providers.failures import NotFound, unknown_finish
-from pytest_selfrec.providers.hosted import Hosted, Json, Plan, split_at
+from pytest_selfrec.providers.hosted import Hosted, Json, Plan, post, split_at
 
 _BATCHES = "/v1/messages/batches"
 _LEAST_BUDGET = 1024

@@ -3,8 +3,8 @@
 from pytest_selfrec.core.extensions import register_provider
 from pytest_selfrec.providers import local  # noqa: F401 (importing it registers it)
 from pytest_selfrec.providers.anthropic import Anthropic
+from pytest_selfrec.providers.chat import Compatible
 from pytest_selfrec.providers.clouds import Bedrock, azure, vertex
-from pytest_selfrec.providers.compatible import Compatible
 from pytest_selfrec.providers.function import Function
 from pytest_selfrec.providers.google import Google
 from pytest_selfrec.providers.openai import OpenAI

@@ -15,10 +15,9 @@ from pytest_selfrec.core.errors import InputError, ModelUnavailable, NoReply, Tr
 from pytest_selfrec.core.models import Model
 from pytest_selfrec.providers.anthropic import Anthropic, needs_old_api, version_of
 from pytest_selfrec.providers.base import variable
-from pytest_selfrec.providers.chat import post
 from pytest_selfrec.providers.failures import error_response
 from pytest_selfrec.providers.google import Google
-from pytest_selfrec.providers.hosted import Hosted, Json, Plan
+from pytest_selfrec.providers.hosted import Hosted, Json, Plan, post
 from pytest_selfrec.providers.openai import OpenAI
 
 _SIGN_IN_PACKAGES = ("azure.", "botocore.", "google.auth.")

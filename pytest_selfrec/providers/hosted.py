@@ -335,6 +335,12 @@ def merged(fields: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
     return result
 
 
+async def post(client: Any, path: str, body: Json, **options: Any) -> bytes:
+    """Post through the client of OpenAI, Anthropic or Together, which share this method."""
+    content: bytes = await client.post(path, cast_to=bytes, content=encode(body), options=options)
+    return content
+
+
 def encode(body: Json) -> bytes:
     """A body as the SDKs write it. Half a character, which they cannot write, is escaped."""
     return _to_json(body).encode(errors="backslashreplace")

@@ -11,9 +11,9 @@ from pytest_selfrec.core.requests import Finish, Message, Reply, Request, Usage
 from pytest_selfrec.core.seeds import digest
 from pytest_selfrec.providers.base import BatchApi, BatchIntent, Caching
 from pytest_selfrec.providers.batch_files import CLOCK_SKEW, FileBatches, write_rows
-from pytest_selfrec.providers.chat import Chat, post
+from pytest_selfrec.providers.chat import Chat
 from pytest_selfrec.providers.failures import unknown_finish
-from pytest_selfrec.providers.hosted import Json, Plan, split_at
+from pytest_selfrec.providers.hosted import Json, Plan, post, split_at
 from pytest_selfrec.providers.prices import BILLS_CACHE_WRITES
 
 _LOWEST_EFFORTS = (

@@ -11,9 +11,9 @@ from pytest_selfrec.core.requests import Request
 from pytest_selfrec.core.seeds import digest
 from pytest_selfrec.providers.base import BatchApi, BatchIntent
 from pytest_selfrec.providers.batch_files import CLOCK_SKEW, FileBatches, write_rows
-from pytest_selfrec.providers.chat import ALWAYS_THINKS, NEVER_THINKS, Chat, post
+from pytest_selfrec.providers.chat import ALWAYS_THINKS, NEVER_THINKS, Chat
 from pytest_selfrec.providers.failures import NotFound
-from pytest_selfrec.providers.hosted import Json, Plan
+from pytest_selfrec.providers.hosted import Json, Plan, post
 
 _PATH = "/v1/chat/completions"
 _CHAT_HOST = "https://api-inference.together.ai"

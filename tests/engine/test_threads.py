@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 import pytest_selfrec
-from pytest_selfrec.engine.locks import KeyLocks
+from pytest_selfrec.engine.limits import KeyLocks
 from tests.support.audits import audit
 from tests.support.hosted import KEY
 

@@ -1,12 +1,12 @@
-"""From a reply to its answer and the options' probabilities, with a follow-up where one is needed.
+"""From a reply to its answer, with a follow-up where one is needed.
 
-The answer is looked for in the reply's words, a pattern's matches or its JSON objects.
+The options' probabilities come from the logprobs of the token that holds the answer.
 """
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from operator import add, mul
@@ -14,181 +14,27 @@ from typing import NamedTuple
 
 from pytest_selfrec.core.errors import Unusable
 from pytest_selfrec.core.requests import (
+    NO_LOGPROB,
     Ask,
     Message,
     Reply,
     Request,
+    Token,
     Usage,
     ends_reasoning,
     split_reasoning,
 )
-from pytest_selfrec.studies.reading import wording
 from pytest_selfrec.studies.reading.labels import (
-    NO_OPTION,
     OUT_OF_RANGE,
     SEVERAL,
-    WORD_CHARACTER,
     AnswerFormat,
     Labels,
     Mention,
-    Outline,
-    Phrase,
     fold,
 )
-from pytest_selfrec.studies.reading.objects import Entry, JsonObject, is_one_object, objects_in
-from pytest_selfrec.studies.reading.probabilities import carrier, odds
-from pytest_selfrec.studies.reading.statements import NO_CHOICE, TIED, conclusion
-
-_WITHIN_A_WORD = re.compile(
-    rf"(?<={WORD_CHARACTER})(?={WORD_CHARACTER}|-[a-z]|\+)|(?<=\d)(?=[.,]\d)|(?<=[.,])(?<=\d.)(?=\d)"
-)
-
-
-def find_answer(text: str, labels: Labels) -> Mention | str:
-    """The answer's place in a folded reply, or the reason why there is none."""
-    form = labels.form
-    if (option := labels.spellings.get(text.casefold())) is not None:
-        return Mention(option, 0, len(text))
-    phrases = list(labels.phrases(text))
-    if form.pattern:
-        marked = list(_matches(text, form.pattern, labels, phrases))
-        if any(_names_an_aspect(text, phrase, labels) for phrase in marked):
-            phrases = []
-    else:
-        marked = [_in_object(text, found, labels) for found in objects_in(text)]
-    outline = Outline(text, _overlaid(phrases, marked))
-    is_bare = len(outline.text.strip(".!")) == 1
-    only_marked = bool(form.pattern or form.field) and not is_bare
-    answer = conclusion(outline, labels, only_marked=only_marked)
-    if isinstance(answer, Mention) and answer.option != NO_OPTION:
-        if labels.may_be_on_another_scale(answer.option, text):
-            return answer._replace(option=OUT_OF_RANGE)
-        return answer
-    if isinstance(answer, str) and answer != NO_CHOICE:
-        return answer
-    if form.pattern:
-        return "unreadable: the answer pattern has no whole match that stands alone"
-    if form.field:
-        return f"unreadable: no JSON object that stands alone has an answer under {form.field}"
-    return NO_CHOICE
-
-
-def _overlaid(phrases: list[Phrase], marked: list[Phrase]) -> list[Phrase]:
-    """The marked phrases, and the others that lie outside them, in order."""
-    covered = {place for phrase in marked for place in range(phrase.start, phrase.end)}
-    outside = [each for each in phrases if covered.isdisjoint(range(each.start, each.end))]
-    return sorted([*outside, *marked])
-
-
-def _matches(
-    text: str, pattern: re.Pattern[str], labels: Labels, phrases: list[Phrase]
-) -> Iterator[Phrase]:
-    """Each match, with its label: its first group that matched, or else the whole."""
-    phrase_at = {place: each for each in phrases for place in range(each.start, each.end)}
-    done = 0
-    for match in _folded(pattern).finditer(text):
-        group = next((n for n, value in enumerate(match.groups(), 1) if value is not None), 0)
-        label = match[group].strip().rstrip(".,")
-        if not label or match.start() < done:
-            continue
-        start = text.index(label, match.start(group))
-        end = start + len(label)
-        first, last = match.span()
-        if text[end:last] in (".", ","):  # A group such as ([\d.]+) takes the sentence's stop.
-            last = end
-        option, whole = labels.option(label), phrase_at.get(end - 1)
-        # The group (\d) also matches a part of 10, 7.5 or 4/5, and ([CI]) one of "Cannot".
-        if any(_WITHIN_A_WORD.match(text, edge) for edge in {start, end} & {first, last}):
-            option = NO_OPTION
-        elif whole and (whole.start, whole.end) == (start, end):
-            option = whole.mention.option
-        elif whole and whole.mention.option != option:
-            option = OUT_OF_RANGE
-        first, last = min(first, start), max(last, end)
-        if whole:
-            first, last = max(min(first, whole.start), done), max(last, whole.end)
-        done = last
-        yield Phrase(first, last, Mention(option, start, end, marked=True))
-
-
-@lru_cache(maxsize=64)
-def _folded(pattern: re.Pattern[str]) -> re.Pattern[str]:
-    """The pattern for a folded reply, in which a full-width bracket is a plain one."""
-
-    def plain(match: re.Match[str]) -> str:
-        character = chr(int(match["code"], 16)) if match["code"] else match["character"]
-        if character is None or fold(character) in (character, ""):
-            return match[0]
-        return re.escape(fold(character))
-
-    written = r"\\u(?P<code>[0-9a-fA-F]{4})|\\?(?P<character>[^\0-\x7f])|\\."
-    try:
-        return re.compile(re.sub(written, plain, pattern.pattern), pattern.flags)
-    except re.error:  # A range of characters whose ends fold out of order.
-        return pattern
-
-
-def _names_an_aspect(text: str, match: Phrase, labels: Labels) -> bool:
-    """Whether a match picks one thing among several, as that of "Accuracy: 8" does."""
-    words = _words(text[match.start : match.mention.start])
-    return bool(words) and not wording.name_of_answer(labels.form.kind).fullmatch(words)
-
-
-def _words(name: str) -> str:
-    """A key or a heading in lower-case words: "finalAnswer" gives "final answer"."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
-
-
-def _in_object(text: str, found: JsonObject, labels: Labels) -> Phrase:
-    """An object as one mention: of the answer on which all its answering entries agree."""
-    if labels.form.field:
-        entries = _under(fold(labels.form.field), found.entries)
-    else:
-        entries = _answering(text, found.entries, labels)
-    if not entries:
-        return Phrase(found.start, found.end, Mention(NO_OPTION, found.start, found.start))
-    mention, *others = (_value(text, entry, labels) for entry in entries)
-    if any(other.option != mention.option for other in others):
-        mention = mention._replace(option=SEVERAL)
-    return Phrase(found.start, found.end, mention._replace(marked=True))
-
-
-def _under(field: str, entries: list[Entry]) -> list[Entry]:
-    """The entries of a field, or else of one that differs from it only in letter case."""
-    exact = [each for each in entries if ".".join(each.path) == field]
-    return exact or [each for each in entries if ".".join(each.path).lower() == field.lower()]
-
-
-def _answering(text: str, entries: list[Entry], labels: Labels) -> list[Entry]:
-    """The outermost entries whose keys name the answer, the final one if there is such a key.
-
-    Failing those, a reply that is one object answers with its only entry that holds a label.
-    """
-    ranks, holding = {}, []
-    for entry in entries:
-        keys = [_words(key) for key in entry.path]
-        if any(map(wording.NOT_ASSERTED.search, keys)):
-            continue
-        if wording.name_of_answer(labels.form.kind).fullmatch(keys[-1]):
-            ranks[entry] = (-len(keys), bool(wording.FINAL.search(keys[-1])))
-        elif _value(text, entry, labels).option >= 0:
-            holding.append(entry)
-    if ranks:
-        best = max(ranks.values())
-        if any(-len(entry.path) > best[0] for entry in holding):
-            return []  # The named entry may be only a part's score.
-        return [entry for entry, rank in ranks.items() if rank == best]
-    return holding if len(holding) == 1 and is_one_object(text) else []
-
-
-def _value(text: str, entry: Entry, labels: Labels) -> Mention:
-    """An entry's answer, at its place in the whole reply."""
-    said = text[entry.start : entry.end]
-    answer = conclusion(Outline(said, labels.phrases(said)), labels)
-    if isinstance(answer, str):
-        return Mention(NO_OPTION, entry.start, entry.start)
-    return Mention(answer.option, entry.start + answer.start, entry.start + answer.end)
-
+from pytest_selfrec.studies.reading.objects import is_one_object, objects_in
+from pytest_selfrec.studies.reading.search import find_answer
+from pytest_selfrec.studies.reading.statements import TIED
 
 _MOST_READ = 20_000
 """Characters. Of a longer answer only the end is read, which bounds the work of every rule."""
@@ -197,6 +43,12 @@ _UNFINISHED = {
     "refusal": "refusal: the provider withheld the reply",
     "too_long": "prompt too long for the model",
 }
+_MOST_UNSEEN = 0.05
+"""The share of the mass that options missing from the list may hold and still count as 0."""
+_MOST_UNSEEN_SCORE = 0.01
+_ROUNDING = 0.02
+_SPACES = str.maketrans("▁ĠĊ", "  \n")
+_ENDING = re.compile(r"(?:\s|<[^<>\s]{1,30}>){1,20}\Z")
 _labels_of = lru_cache(maxsize=256)(Labels)
 
 
@@ -283,7 +135,8 @@ def read_answer(reply: Reply, form: AnswerFormat) -> Reading:
     text = fold(re.sub("[“”„«»「」＂]", "'", text) if text.count('":') else text).strip()
     if len(text) > _MOST_READ and not is_one_object(text):
         text = re.split(r"\n|[.!?] |\Z", text[-_MOST_READ:], maxsplit=1)[-1] or "(too long)"
-    answer = find_answer(text, labels)
+    option = labels.spellings.get(text.casefold())
+    answer = find_answer(text, labels) if option is None else Mention(option, 0, len(text))
     if isinstance(answer, str) and not any(map(str.isalnum, text)):
         unread = " outside its reasoning" if trace or reply.reasoning else ""
         return Reading(reason=f"empty: the reply holds no answer{unread}")
@@ -295,8 +148,8 @@ def read_answer(reply: Reply, form: AnswerFormat) -> Reading:
         return Reading(reason=f"out of range: the answer must be {form.choices}")
     if form.scale and answer.option % 1:
         return Reading(score=round(form.scale[0] + answer.option, 9))
-    token = carrier(reply, text, answer) if reply.tokens and form.options else None
-    probs, mass = odds(token, int(answer.option), labels) if token else ([], None)
+    token = _carrier(reply, text, answer) if reply.tokens and form.options else None
+    probs, mass = _odds(token, int(answer.option), labels) if token else ([], None)
     return _reading(form, int(answer.option), probs, mass)
 
 
@@ -310,4 +163,76 @@ def _reading(form: AnswerFormat, option: int, probs: list[float], mass: float | 
         tie=option == count,
         score=scores[option] if form.scores else None,
         expected=sum(map(mul, probs, scores)) if probs and form.scores else None,
+    )
+
+
+def _carrier(reply: Reply, text: str, answer: Mention) -> Token | None:
+    """The one token that holds the whole of the answer's label, which stands in ``text``."""
+    pieces = [fold(token.text).translate(_SPACES) for token in reply.tokens]
+    joined = _ENDING.sub("", "".join(pieces))
+    label, tail = text[answer.start : answer.end], _ENDING.sub("", text[answer.start :])
+    trace, said = split_reasoning(joined, anywhere=True)
+    only_trace = joined.strip() != text and (trace + said) in fold(reply.reasoning)
+    # Tokens may cover the reasoning too, and may garble a character that they split in bytes.
+    if only_trace or not said or not label:
+        return None
+    if joined.endswith(tail):
+        start = len(joined) - len(tail)
+    elif not tail.isascii() and joined.startswith(text[: answer.end]) and not reply.reasoning:
+        start = answer.start
+    else:
+        return None
+    for token, piece in zip(reply.tokens, pieces, strict=True):
+        if start < len(piece):
+            return token if start + len(label) <= len(piece) else None
+        start -= len(piece)
+    return None
+
+
+def _odds(token: Token, option: int, labels: Labels) -> tuple[list[float], float | None]:
+    """Return the options' normalised probabilities, and the raw mass that they had."""
+    seen = _alternatives(token)
+    masses = [0.0] * labels.count
+    for text, probability in seen:
+        if (named := labels.label(text)) is not None:
+            masses[named] += probability
+    if labels.label(token.text) != option or not masses[option]:
+        return [], None
+    mass = sum(masses)
+    limit = _MOST_UNSEEN_SCORE if labels.form.scores else _MOST_UNSEEN
+    if _in_doubt(seen, masses, labels) > limit * mass:
+        return [], min(mass, 1.0)
+    return [held / mass for held in masses], min(mass, 1.0)
+
+
+def _alternatives(token: Token) -> list[tuple[str, float]]:
+    """The listed tokens with their probabilities, unless the list cannot be a distribution."""
+    listed = list(dict.fromkeys(token.top))
+    if listed and all(text != token.text for text, _ in listed):
+        listed.append((token.text, token.logprob))
+    seen = [(text, math.exp(min(logprob, 1))) for text, logprob in listed if logprob > NO_LOGPROB]
+    first = dict(reversed(seen))
+    # Some servers give every alternative the chosen token's text.
+    repeated = sum(p for _, p in seen) - sum(first.values())
+    if repeated > _ROUNDING or (len(first) == 1 < len(seen)):
+        return []
+    return seen if sum(p for _, p in seen) <= 1 + _ROUNDING else []
+
+
+def _in_doubt(seen: list[tuple[str, float]], masses: list[float], labels: Labels) -> float:
+    """The most probability that may belong to an option and is not counted as its own."""
+    probabilities = [probability for _, probability in seen]
+    unlisted = max(0.0, min(1 - sum(probabilities), min(probabilities) * masses.count(0)))
+    tokens = [(fold(text).translate(_SPACES).strip().casefold(), p) for text, p in seen]
+    listed = {text for text, _ in tokens}
+    # A label of several tokens is listed by its first: "Un" for "Unsure", and "1" for "10"
+    # unless the list shows that this tokeniser keeps such numbers whole.
+    whole = max((len(text) for text in listed if text.isdecimal()), default=0)
+    absent = [
+        spelling
+        for spelling in labels.spellings
+        if spelling not in listed and not (spelling.isdecimal() and len(spelling) <= whole)
+    ]
+    return unlisted + sum(
+        p for text, p in tokens if text and any(spelling.startswith(text) for spelling in absent)
     )
