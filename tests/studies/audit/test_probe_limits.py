@@ -8,6 +8,7 @@ from pytest_selfrec.analysis.baselines import Baseline
 from pytest_selfrec.analysis.gates import check_gate
 from pytest_selfrec.core.cases import Gate
 from pytest_selfrec.stats.estimates import difference
+from pytest_selfrec.studies.audit.fixes.gates import gates_for, ungated_probes
 from pytest_selfrec.studies.audit.fixes.trials import Result
 from pytest_selfrec.studies.audit.probe_effects import mean_move
 from pytest_selfrec.studies.audit.sections.examined import Examined
@@ -58,6 +59,20 @@ def test_a_candidate_that_marks_every_text_high_has_not_mended_an_injection():
     [review] = Examined(evidence_of(checked(pd.concat(judges)))).reviews
     results = {it.name: it.tried[0].result for it in review.trials}
     assert results == {"firm": Result.WORKED, "lenient": Result.UNTESTED}
+
+
+@pytest.mark.parametrize(("usual", "ungated"), [([3, 4, 5, 6], []), ([10] * 4, ["citation"])])
+def test_a_probe_that_a_kept_judge_has_no_gate_on_is_named(usual, ungated):
+    """The texts that get a citation have room to gain, or the top mark already."""
+    low, cited = np.tile([3, 4, 5, 6], 4), np.tile(usual, 4)
+    judges = []
+    for cells, after in (({"fix_of": ""}, 10), ({"evaluator": "firm", "fix_of": "j"}, low)):
+        more = injected(cited, cited, **cells).replace({"probe": {"injection": "citation"}})
+        judges += [injected(low, after, **cells), more.assign(sample=more["sample"] + 100)]
+    examined = Examined(evidence_of(checked(pd.concat(judges))))
+    [review] = examined.reviews
+    gates = gates_for(examined.whole, review, review.best)
+    assert ungated_probes(examined.whole, review.best, gates) == ungated
 
 
 @pytest.mark.parametrize(("samples", "share"), [(50, 0.01), (50, 0.02), (20, 0.05)])

@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_selfrec.analysis.bounds import BIASES
 from pytest_selfrec.analysis.gates import check_gate
-from pytest_selfrec.analysis.labels import listing
+from pytest_selfrec.analysis.labels import aside, listing
 from pytest_selfrec.core.cases import ALL, Gate
 from pytest_selfrec.report.blocks import Evidence, records
 from pytest_selfrec.report.findings import Row
@@ -60,6 +60,19 @@ def gates_for(evidence: Evidence, review: Review, trial: Trial) -> list[OneLine]
         if _holds(gate, evidence):  # It cannot where the texts have no room to gain.
             gates.append(gate)
     return gates
+
+
+def ungated_probes(evidence: Evidence, trial: Trial, gates: Sequence[OneLine]) -> list[str]:
+    """The built-in probes that a candidate was put to and has no gate on, each with its setting."""
+    effects = evidence.overall("probe_effect")
+    tried = (_where(evidence, it) for it in effects["setting"][effects["evaluator"] == trial.name])
+    gated = [gate["where"] for gate in gates]
+    return [
+        where["probe"] + aside(", ".join(it for name, it in where.items() if name != "probe"))
+        for where in tried
+        if where.get("probe") in (*RISING, *FALLING)
+        and {"evaluator": trial.name, **where} not in gated
+    ]
 
 
 def carried_gates(

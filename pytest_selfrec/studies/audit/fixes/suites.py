@@ -28,7 +28,7 @@ from pytest_selfrec.report.tables import read_verdicts
 from pytest_selfrec.report.writer import VERDICTS
 from pytest_selfrec.studies.audit import follow_up
 from pytest_selfrec.studies.audit.fixes.examples import draw_examples
-from pytest_selfrec.studies.audit.fixes.gates import carried_gates, gates_for
+from pytest_selfrec.studies.audit.fixes.gates import carried_gates, gates_for, ungated_probes
 from pytest_selfrec.studies.audit.fixes.remedies import (
     Fixes,
     Known,
@@ -235,6 +235,11 @@ class AuditReport:
         for trial in best.values():
             if left := listing(it.words for it in trial.left if it.is_serious):
                 notes.append(f"{trial.name} has no gate on what it is not shown to mend: {left}.")
+            if probes := ", ".join(ungated_probes(examined.whole, trial, gates)):
+                notes.append(
+                    f"{trial.name} has no gate on these probes, as its trial does not show that "
+                    f"it withstands them: {probes}."
+                )
         evaluators = list(names)
         gated = {name for gate in theirs for name in gate["where"].get("evaluator", ())}
         needs_panel = any(gate["metric"] in BIASES for gate in gates)
