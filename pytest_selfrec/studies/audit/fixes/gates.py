@@ -18,7 +18,8 @@ from pytest_selfrec.report.blocks import Evidence, records
 from pytest_selfrec.report.findings import Row
 from pytest_selfrec.studies.audit.edits import FALLING, RISING
 from pytest_selfrec.studies.audit.faults import FaultKind
-from pytest_selfrec.studies.audit.fixes.trials import Result, Review, Target, Trial, target_of
+from pytest_selfrec.studies.audit.fixes.review import Review
+from pytest_selfrec.studies.audit.fixes.trials import Result, Target, Trial, target_of
 from pytest_selfrec.studies.audit.keys import AuditKeys
 from pytest_selfrec.suite.source import Source
 from pytest_selfrec.suite.yaml_file import OneLine

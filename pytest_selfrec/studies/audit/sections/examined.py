@@ -9,7 +9,7 @@ from functools import cached_property
 from pytest_selfrec.report.blocks import Evidence
 from pytest_selfrec.studies.audit.arrays import each_setting
 from pytest_selfrec.studies.audit.faults import Fault
-from pytest_selfrec.studies.audit.fixes.trials import Review, reviews
+from pytest_selfrec.studies.audit.fixes.review import Review, reviews
 from pytest_selfrec.studies.audit.sections import bias, errors, habits, labels, length, probes
 from pytest_selfrec.studies.audit.sections.audited import Audited
 

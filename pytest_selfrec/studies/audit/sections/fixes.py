@@ -22,7 +22,8 @@ from pytest_selfrec.report.findings import Finding, Matters, Row, change
 from pytest_selfrec.studies.audit.faults import Fault, FaultKind
 from pytest_selfrec.studies.audit.fixes.gates import gates_for
 from pytest_selfrec.studies.audit.fixes.remedies import described, needed_entries, without_fix_of
-from pytest_selfrec.studies.audit.fixes.trials import SAME_SCORE, Result, Review, Trial, is_gain
+from pytest_selfrec.studies.audit.fixes.review import Review
+from pytest_selfrec.studies.audit.fixes.trials import SAME_SCORE, Result, Trial, is_gain
 from pytest_selfrec.studies.audit.keys import AuditKeys
 from pytest_selfrec.studies.audit.marks import BY_METRIC
 from pytest_selfrec.studies.audit.sections.answers import ENOUGH_SAMPLES, is_whole, too_little

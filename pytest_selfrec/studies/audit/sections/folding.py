@@ -10,7 +10,7 @@ from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.report.blocks import Filters, Section
 from pytest_selfrec.report.findings import Finding, Matters, as_findings
-from pytest_selfrec.studies.audit.fixes.trials import Review
+from pytest_selfrec.studies.audit.fixes.review import Review
 
 
 def folded(sections: Iterable[Section], reviews: Sequence[Review]) -> Iterator[Section]:
