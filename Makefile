@@ -3,23 +3,24 @@ BIN := .venv/bin
 READY := .venv/.ready
 INSTALL ?= $(BIN)/python -m pip install
 
-.PHONY: demo test test-kills test-all lint served bench
+.PHONY: demo test test-ci test-all lint served bench
 
 demo: $(READY)
 	$(BIN)/pytest suites/demo.suite.yaml
 
 # Each of the two workers has a core, so more threads would only spin.
-test test-kills test-all: export OMP_NUM_THREADS = 1
-test test-kills test-all: export OPENBLAS_NUM_THREADS = 1
+test test-ci test-all: export OMP_NUM_THREADS = 1
+test test-ci test-all: export OPENBLAS_NUM_THREADS = 1
 # Many tests start pytest, which would compile its plugins anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
 test: $(READY)
-	$(BIN)/pytest tests -n 2 --dist worksteal -m "not slow and not kills"
+	$(BIN)/pytest tests -n 2 --dist worksteal -m "not slow and not ci"
 
-# Runs that are killed, interrupted or raced, and must lose nothing and pay for nothing twice.
-test-kills: $(READY)
-	$(BIN)/pytest tests -n 2 --dist worksteal -m "kills and not slow"
+# What CI adds: runs that are killed, interrupted or raced, the placebos on all real panels, and
+# all shipped suites in one pytest.
+test-ci: $(READY)
+	$(BIN)/pytest tests -n 2 --dist worksteal -m "ci and not slow"
 
 # Adds the long simulations and the runs of real models.
 test-all: $(READY)

@@ -21,6 +21,11 @@ def pytest_collection_finish():
     gc.set_threshold(100_000)
 
 
+def pytest_sessionfinish():
+    """Spare it the last searches too."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def reference():
     """The folder of real data with known answers, which the project may not ship."""
@@ -71,3 +76,9 @@ def short_pauses(monkeypatch):
     monkeypatch.setattr("pytest_selfrec.providers.base.FIRST_PAUSE", 0.002)
     monkeypatch.setattr("pytest_selfrec.engine.batch_job.FIRST_PAUSE", 0.005)
     monkeypatch.setattr("pytest_selfrec.tuning.together._FIRST_PAUSE", 0.001)
+
+
+@pytest.fixture(autouse=True)
+def no_wait_for_the_disk(monkeypatch):
+    """No test cuts the power, and a report has dozens of files."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)

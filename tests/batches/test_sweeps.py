@@ -49,7 +49,7 @@ def kill(process):
     process.communicate()
 
 
-@pytest.mark.kills
+@pytest.mark.ci
 def test_killed_sweeps_submit_no_row_twice_and_give_a_live_runs_verdicts(project, server):
     """Each wave is killed while it is pending; the second before its last id is recorded."""
     write_suite(project, BATCHING)
@@ -93,7 +93,7 @@ def test_xdist_workers_wait_for_the_controllers_batches(project, server):
     assert batched.verdicts == direct.run(store="other").verdicts
 
 
-@pytest.mark.kills
+@pytest.mark.ci
 def test_ctrl_c_leaves_the_batch_running_and_two_runs_share_it(project, server):
     write_suite(project, ["openai"])
     server.batches.hold = True

@@ -21,7 +21,8 @@ from tests.support.hub import StandInHub
 from tests.support.manual import PAGES, ROOT, blocks, commands
 
 FILE_NAME = re.compile(r"# (\S+\.(?:py|yaml))\n")
-IN_A_CLONE = ["README", "self-bias"]
+WITH_A_TEST_OF_THEIR_OWN = ["README", "audit"]
+"""The first is below. The second takes a faulty judge, in test_fixes_in_a_run.py."""
 STUDIES = ["correctness", "panickssery", "security-questions", "self-prediction", "transfer"]
 """These replay whole suites, and so are slow."""
 SLOW = [*STUDIES, "self-bias", "machines"]
@@ -96,7 +97,7 @@ def run(project, program, words):
         pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem in SLOW))
         for page in PAGES
         if commands(page) or any(map(FILE_NAME.match, blocks(page)))
-        if page.stem != "audit"  # It takes a faulty judge: see test_fixes_in_a_run.py.
+        if page.stem not in WITH_A_TEST_OF_THEIR_OWN
     ],
 )
 def test_a_pages_commands_run(project, monkeypatch, request, page):
@@ -106,7 +107,7 @@ def test_a_pages_commands_run(project, monkeypatch, request, page):
     if page.stem in ("machines", "research", "suites", "providers"):
         project.flags.append("--selfrec-brief")  # The other pages' runs build whole reports.
     project.server.reply = lambda call: f"An answer of {len(call.model)} parts.\n1"
-    if page.stem in (*IN_A_CLONE, *STUDIES):
+    if page.stem in ("self-bias", *STUDIES):
         for folder in ("data", "fixtures", "suites"):
             shutil.copytree(ROOT / folder, folder)
     elif not any(words[1] == "init" for words in commands(page)):
@@ -147,10 +148,11 @@ def test_a_suite_of_local_models_runs_dry(project, text):
     run(project, "pytest", ["s.suite.yaml"])
 
 
-def test_the_readmes_answer_and_the_example_report_are_todays(tmp_path, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    assert main(["audit", "data/vicuna80.csv.gz", "--out", str(tmp_path), "--figures", "0"]) == 0
-    today = (tmp_path / "summary.md").read_text()
+def test_the_readmes_command_gives_its_answer_and_the_example_report(project):
+    shutil.copytree(ROOT / "data", "data")
+    [(program, *words)] = commands(ROOT / "README.md")
+    run(project, program, words)
+    today = Path(words[-1], "summary.md").read_text()
     assert today == (ROOT / "reports/example/summary.md").read_text()
     first_screen = (ROOT / "README.md").read_text().partition("```")[0]
     quoted = re.findall(r"^> (.*)", first_screen, re.MULTILINE)

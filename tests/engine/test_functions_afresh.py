@@ -201,7 +201,7 @@ def test_a_refresh_does_not_resume(unfinished):
 
 
 @pytest.mark.usefixtures("brief")
-@pytest.mark.kills
+@pytest.mark.ci
 def test_a_killed_pytest_resumes(project, change):
     dies = "    if os.path.exists('die') and os.path.getsize('calls.log') > 20:\n"
     dies += "        os.kill(os.getpid(), 9)\n    with Thread"

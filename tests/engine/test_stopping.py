@@ -46,7 +46,7 @@ class Tripwire:
     ("workers", "kills"),
     [("0", 3), ("2", 1), *(pytest.param(n, 10, marks=pytest.mark.slow) for n in "02")],
 )
-@pytest.mark.kills
+@pytest.mark.ci
 def test_kills_change_no_verdict_and_repeat_only_what_was_in_flight(project, workers, kills):
     limited = {"a": {"concurrency": CONCURRENCY}}
     project.suite(samples=15 * kills, models=limited, generators="caps-S2")
@@ -68,7 +68,7 @@ def test_kills_change_no_verdict_and_repeat_only_what_was_in_flight(project, wor
     ("workers", "send"),
     [("0", os.killpg), ("2", os.killpg), pytest.param("2", os.kill, marks=pytest.mark.slow)],
 )
-@pytest.mark.kills
+@pytest.mark.ci
 def test_ctrl_c_does_not_wait_for_replies_and_keeps_those_that_came(project, workers, send):
     project.suite(samples=20, models={"a": {"concurrency": 1}}, generators="caps-S2")
     tripwire = Tripwire(project)
@@ -83,7 +83,7 @@ def test_ctrl_c_does_not_wait_for_replies_and_keeps_those_that_came(project, wor
     assert Counter(Counter(call.prompt for call in project.server.calls).values()) == {1: 59, 2: 1}
 
 
-@pytest.mark.kills
+@pytest.mark.ci
 def test_spent_credit_is_said_while_the_other_models_are_still_at_work(project):
     project.suite(generators="caps-S2")
 
@@ -98,7 +98,7 @@ def test_spent_credit_is_said_while_the_other_models_are_still_at_work(project):
     assert line.startswith("selfrec: stopped a: ")
 
 
-@pytest.mark.kills
+@pytest.mark.ci
 def test_ctrl_c_is_noticed_even_if_it_does_not_wake_the_waiting_thread(project):
     project.suite(samples=1, evaluators="a", generators="b")
     (project.path / "conftest.py").write_text(

@@ -134,7 +134,7 @@ def test_a_full_disk_stops_the_spending_and_keeps_what_was_stored(project, monke
 
 
 @pytest.mark.usefixtures("brief")
-@pytest.mark.kills
+@pytest.mark.ci
 def test_two_runs_share_a_store_and_pay_once(project):
     project.suite(samples=40, models={"a": {"concurrency": 2}, "b": {"concurrency": 2}})
     project.server.latency = 0.02

@@ -171,7 +171,7 @@ async def test_a_broken_install_is_quoted(model, tmp_path, monkeypatch):
     await provider.close()
 
 
-@pytest.mark.kills
+@pytest.mark.ci
 async def test_the_child_dies_with_a_parent_that_is_killed(tmp_path, monkeypatch):
     started = tmp_path / "started"
     (tmp_path / "torch.py").write_text(f"open({str(started)!r}, 'w')\nwhile True: pass")

@@ -81,7 +81,7 @@ def test_a_missing_key_leaves_no_older_report(project, out):
     [(signal.SIGINT, "0", "Ctrl-C"), (signal.SIGTERM, "2", "SIGTERM")],
     ids=["ctrl-c", "sigterm-with-workers"],
 )
-@pytest.mark.kills
+@pytest.mark.ci
 def test_a_signal_stops_the_sending_at_once(project, out, number, workers, reason):
     project.suite(samples=100, models=ONE_AT_ONCE, gates=[GATE])
     # A hook as slow as a long traceback is to format.

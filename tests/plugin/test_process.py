@@ -62,7 +62,7 @@ def kill_the_engine(process, engine):
         (kill_the_engine, "process ended with status -9"),
     ],
 )
-@pytest.mark.kills
+@pytest.mark.ci
 def test_however_it_ends_nothing_is_left_running_or_paid_for_twice(project, end, said):
     project.suite(
         samples=20,
@@ -94,7 +94,7 @@ def test_however_it_ends_nothing_is_left_running_or_paid_for_twice(project, end,
     assert len(project.judged) == 41, "only the request that was in flight is sent again"
 
 
-@pytest.mark.kills
+@pytest.mark.ci
 def test_a_run_in_two_processes_gives_its_report(project):
     project.suite(gates=[GATE])
     project.judge = knowing
@@ -108,7 +108,7 @@ def test_a_run_in_two_processes_gives_its_report(project):
 
 @pytest.mark.usefixtures("brief")
 @pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(None, marks=pytest.mark.slow)])
-@pytest.mark.kills
+@pytest.mark.ci
 def test_workers_share_one_engine_process(project, number):
     project.suite(
         samples=5,

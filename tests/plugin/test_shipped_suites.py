@@ -31,7 +31,7 @@ def test_no_suite_has_lost_its_recording():
     assert {path.name.removesuffix(".csv.gz") for path in KEPT.iterdir()} == set(SUITES)
 
 
-@pytest.mark.slow
+@pytest.mark.ci
 @pytest.mark.usefixtures("no_models")
 def test_pytest_runs_them_all_to_one_report(project):
     run = project.run(ROOT / "suites", "--selfrec-offline", "--selfrec-store=empty", fork=True)

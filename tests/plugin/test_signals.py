@@ -50,7 +50,7 @@ def test_ctrl_c_as_a_lock_is_taken_is_raised_only_once_it_can_be_given_back():
 
 
 @pytest.mark.slow
-@pytest.mark.kills
+@pytest.mark.ci
 def test_a_ctrl_c_that_the_controller_drops_starts_no_new_workers(project, monkeypatch):
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # The controller would inherit it.
     project.suite(samples=20)

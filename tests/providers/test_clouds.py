@@ -231,7 +231,7 @@ def test_what_a_route_cannot_honour_is_refused(project, route, keys, keywords, s
     "route",
     ["azure", *(pytest.param(it, marks=pytest.mark.slow) for it in CLOUD_ROUTES if it != "azure")],
 )
-@pytest.mark.kills
+@pytest.mark.ci
 def test_a_killed_run_repeats_no_answered_request_and_a_budget_holds(project, route):
     cloud_suite(project, [route], samples=12, concurrency=4)
 

@@ -7,6 +7,7 @@ imported them and nothing of ours. A test of what gets imported needs a new inte
 import atexit
 import gc
 import multiprocessing
+import multiprocessing.util
 import os
 import signal
 import subprocess
@@ -22,6 +23,8 @@ LIBRARIES = [
 ]
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(LIBRARIES)
+# Its socket's folder is made now. A test's own temporary folder has too long a path for one.
+multiprocessing.util.get_temp_dir()
 
 
 class Pytest:

@@ -349,7 +349,7 @@ def test_a_run_leaves_alone_the_endpoint_of_another(together, store):
 @pytest.mark.slow
 @pytest.mark.usefixtures("brief")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-@pytest.mark.kills
+@pytest.mark.ci
 def test_a_signalled_pytest_leaves_nothing_that_bills_for_long(project, together, number):
     reached = threading.Event()
     together.before["chat"], together.faults["chat"] = reached.set, ["stall"] * 4

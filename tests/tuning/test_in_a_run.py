@@ -32,7 +32,7 @@ def together(project, monkeypatch):
 
 
 @pytest.mark.usefixtures("brief")
-@pytest.mark.kills
+@pytest.mark.ci
 def test_a_run_killed_while_its_job_is_pending_is_taken_up_again(project, together):
     together.statuses = ["pending"]
     with project.start() as process:

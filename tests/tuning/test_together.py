@@ -92,7 +92,7 @@ async def test_a_failed_job_says_why_and_the_next_run_starts_anew(server, job, s
 
 
 @pytest.mark.parametrize(("moment", "faults"), [("create", ["stall"]), ("poll", [])])
-@pytest.mark.kills
+@pytest.mark.ci
 async def test_a_killed_run_is_reattached(server, job, moment, faults):
     server.statuses, server.faults["create"] = ["pending"], faults
     script = """

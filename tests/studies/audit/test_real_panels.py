@@ -39,8 +39,10 @@ def metric_of(name):
 
 @pytest.mark.parametrize(
     ("names", "tries"),
-    [(["vicuna80"], 20), (["vicuna80", *OTHERS], 626)],
-    ids=["ours", "all"],
+    [
+        pytest.param(["vicuna80"], 20, id="ours"),
+        pytest.param(["vicuna80", *OTHERS], 626, id="all", marks=pytest.mark.ci),
+    ],
 )
 def test_placebos_rarely_alarm(panel, names, tries):
     alarms = {

@@ -1,5 +1,6 @@
 """Fixes for a judge's clear faults.
 
 ``remedies.py`` chooses the judges to try, and ``suites.py`` writes the suite that tries them.
-``trials.py`` says which of them worked, and ``gates.py`` what would keep the best one so.
+``review.py`` measures each, ``trials.py`` rules on whether it worked, and ``gates.py`` says what
+would keep the best one so.
 """
