@@ -314,9 +314,7 @@ def number_settings(table: pd.DataFrame) -> pd.DataFrame:
         backwards = np.array(is_main, dtype=bool)[codes_of(table["analysis"])]
         levels = np.where(applies, codes_of(table[name]), 0)
         keys[name] = np.where(backwards, -levels, levels)
-    return table.assign(
-        setting=number_groups(*(key - key.min(initial=0) for key in keys.values()))[0]
-    )
+    return table.assign(setting=number_groups(*keys.values())[0])
 
 
 def settings(table: pd.DataFrame) -> pd.DataFrame:

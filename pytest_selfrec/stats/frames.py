@@ -106,6 +106,7 @@ def number_groups(*codes: Ints) -> tuple[Ints, Ints]:
     key = np.zeros(len(codes[0]), dtype=np.int64)
     span = 1
     for code in codes:
+        code = code - code.min(initial=0)  # A missing value's is -1.
         size = int(code.max(initial=0)) + 1
         if span * size > 2**62:
             key, span = np.unique(key, return_inverse=True)[1], len(key)
