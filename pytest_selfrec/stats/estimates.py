@@ -152,7 +152,8 @@ class _Sums:
 
 def t_quantile(samples: Any) -> Any:
     """Student's t for a 95% interval; NaN for one sample."""
-    return special.stdtrit(np.where(samples > 1, samples - 1.0, np.nan), 0.975)
+    freedom, at = np.unique(np.where(samples > 1, samples - 1.0, np.nan), return_inverse=True)
+    return special.stdtrit(freedom, 0.975)[at]  # Each is slow to find, and many figures share one.
 
 
 def rate(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:

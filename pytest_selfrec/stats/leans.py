@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from pytest_selfrec.stats.consensus import Cells, Consensus
 from pytest_selfrec.stats.frames import Floats, Ints, number_groups
@@ -127,7 +127,12 @@ class _Fit:
 
     def can_tell(self, weights: Floats) -> Bools:
         """Whether each lean is free of the qualities and leniencies."""
-        return np.asarray(np.abs(self.free.T @ weights).max(axis=0, initial=0) < 1e-5)
+        return np.asarray(np.abs(self._free_by_column @ weights).max(axis=0, initial=0) < 1e-5)
+
+    @cached_property
+    def _free_by_column(self) -> Any:
+        """Sparse, as each cell is in only its own author's column and its judge's."""
+        return sparse.csr_array(self.free.T)
 
 
 class Panel:
