@@ -1,11 +1,12 @@
 """What we import is declared, and what we declare is imported."""
 
-import ast
 import re
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
+
+import grimp
 
 ROOT = Path(__file__).parents[1]
 FOR_USERS = {"pytest-asyncio"}
@@ -22,13 +23,8 @@ def plain(name):
 
 def imported():
     """For each outside module that the source imports, the packages that may provide it."""
-    modules = set()
-    for path in (ROOT / "pytest_selfrec").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import):
-                modules.update(alias.name.partition(".")[0] for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                modules.add(node.module.partition(".")[0])
+    graph = grimp.build_graph("pytest_selfrec", include_external_packages=True, cache_dir=None)
+    modules = {name.partition(".")[0] for name in graph.modules}
     packages = NOT_INSTALLED | packages_distributions()
     outside = modules - sys.stdlib_module_names - {"pytest_selfrec"}
     return {module: set(map(plain, packages[module])) for module in outside}

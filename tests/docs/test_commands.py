@@ -104,7 +104,7 @@ def test_a_pages_commands_run(project, monkeypatch, request, page):
     StandInHub(monkeypatch)
     for variable in KEY_VARIABLES.values():
         monkeypatch.setenv(variable, KEY)
-    if page.stem in ("machines", "research", "suites", "providers"):
+    if page.stem in ("ci", "machines", "research", "suites", "providers"):
         project.flags.append("--selfrec-brief")  # The other pages' runs build whole reports.
     project.server.reply = lambda call: f"An answer of {len(call.model)} parts.\n1"
     if page.stem in ("self-bias", *STUDIES):
