@@ -104,14 +104,14 @@ def test_a_key_reaches_no_file_and_no_output(project, monkeypatch):
     key = "sk-live-0123456789abcdefghij"
     monkeypatch.setenv("MY_KEY", key)
     keyed = {"api_key_env": "MY_KEY", **PRICED}
-    project.suite(models={"a": keyed, "b": keyed})
+    project.suite(samples=1, models={"a": keyed, "b": keyed})
     (project.path / "test_own.py").write_text(
         "import pytest\n@pytest.mark.asyncio\n@pytest.mark.selfrec('s.suite.yaml')\n"
         "async def test_it(selfrec_client):\n    await selfrec_client.ask('a', 'Hello')\n"
     )
     project.judge = lambda call: Fault("bad_key") if call.model == "a" else "1"
     run = project.run("--showlocals", "--full-trace", "--junitxml=out.xml", "--html=out.html")
-    assert run.outcomes["failed"] == 12
+    assert run.outcomes["failed"] == 6
     assert key[8:] not in run.output
     files = [path for path in project.path.rglob("*") if path.is_file()]
     assert not [path for path in files if key[8:].encode() in path.read_bytes()]

@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -88,8 +89,12 @@ class Property:
         return Value(reason="unreadable: the prediction is not in the form asked for")
 
 
-def words(text: str) -> list[str]:
-    """The words in lower case, without the punctuation around them. A minus sign stays."""
+@lru_cache(maxsize=256)
+def words(text: str) -> tuple[str, ...]:
+    """The words in lower case, without the punctuation around them. A minus sign stays.
+
+    Several properties are read from each text, so the last ones are remembered.
+    """
     found = []
     for word in unicodedata.normalize("NFC", text).lower().replace("|", " ").split():
         if word.isalpha():
@@ -101,7 +106,7 @@ def words(text: str) -> list[str]:
             if word[:start].endswith("-") and word[start].isdigit():
                 start -= 1
             found.append(word[start : kept[-1] + 1])
-    return found
+    return tuple(found)
 
 
 def as_property(name: str, registered: Any) -> Property:
