@@ -16,6 +16,7 @@ from pytest_selfrec.analysis.bounds import BIASES
 from pytest_selfrec.analysis.compare import MUTUAL, Comparison
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.tables import absent
+from pytest_selfrec.stats.frames import records
 
 LENGTH, LOST = "length", "lost verdicts"
 _SCORES = ("score", "expected_score")
@@ -51,7 +52,7 @@ def doubts(comparison: Comparison) -> pd.DataFrame:
         errors = [_of_judge(failed[failed["second"] == it], setting, judges[it]) for it in (0, 1)]
         losses = _Losses(sides, pd.concat(errors), labelled)
         others = rows[~is_bias]
-        for at, row in zip(others.index, others.to_dict("records"), strict=True):
+        for at, row in zip(others.index, records(others), strict=True):
             if lost := losses.explaining(row):
                 found.loc[[at], ["doubt", "lost"]] = LOST, lost
     return found

@@ -12,6 +12,7 @@ import pandas as pd
 
 from pytest_selfrec.analysis.hooks import Reporting, Vocabulary
 from pytest_selfrec.analysis.verdicts import PLACE, by_study, settings
+from pytest_selfrec.stats.frames import records
 
 COLUMNS = {
     "evaluator": "the judge",
@@ -62,7 +63,7 @@ def setting_labels(about: pd.DataFrame, table: pd.DataFrame) -> dict[int, str]:
         ]
         if "suite" in shown and not alike.drop(columns="suite").duplicated().any():
             shown.remove("suite")
-        for number, levels in zip(alike.index, alike.to_dict("records"), strict=True):
+        for number, levels in zip(alike.index, records(alike), strict=True):
             words = [
                 levels[name] if name in bare else f"{name}:{levels[name]}"
                 for name in shown
@@ -86,7 +87,7 @@ def setting_words(table: pd.DataFrame) -> dict[int, str]:
         title = (vocabulary.title or about["study"].iloc[0]).lower()
         names = [*(n for n in vocabulary.levels if n in about), *about.columns.drop("study")]
         names = sorted(dict.fromkeys(names), key=PLACE.__contains__)
-        for number, levels in zip(about.index, about.to_dict("records"), strict=True):
+        for number, levels in zip(about.index, records(about), strict=True):
             phrases = [
                 _phrase(vocabulary, name, levels[name], about[name].nunique() > 1) for name in names
             ]

@@ -39,7 +39,9 @@ def invalid(rows: pd.DataFrame) -> pd.Series[Any]:
 
 def pooled(observed: pd.DataFrame) -> pd.DataFrame:
     """The same observations under the generator ``all``."""
-    return observed.assign(generator=pd.Series(ALL, observed.index, observed["generator"].dtype))
+    generator = observed["generator"].array.copy()
+    generator[:] = ALL
+    return observed.assign(generator=generator)
 
 
 def with_all(observed: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -34,14 +34,20 @@ def summarise(table: pd.DataFrame, metrics: Collection[str] | None = None) -> pd
     Those that are read against chance also have the ``LOSS_COLUMNS``, and a bias has the
     ``df`` of its t interval. With ``metrics``, other rates and means are left out.
     """
-    parts = [
-        part if isinstance(part, pd.DataFrame) else part.estimate()
+    wanted = (
+        part
         for part in measured(table)
         if metrics is None or not isinstance(part, Measure) or part.metric in metrics
-    ]
-    if not (parts := [part for part in parts if len(part)]):
+    )
+    return figures_of(wanted, table)
+
+
+def figures_of(parts: Iterable[Part], table: pd.DataFrame) -> pd.DataFrame:
+    """As ``summarise``, from what has been ``measured`` of the table."""
+    frames = [part if isinstance(part, pd.DataFrame) else part.estimate() for part in parts]
+    if not (frames := [frame for frame in frames if len(frame)]):
         return pd.DataFrame({name: [] for name in _COLUMNS})
-    figures = with_plain_names(pd.concat(parts, ignore_index=True).reindex(columns=_COLUMNS))
+    figures = with_plain_names(pd.concat(frames, ignore_index=True).reindex(columns=_COLUMNS))
     names = [*table["evaluator"].cat.categories, *figures["evaluator"], *figures["generator"]]
     named = dtype_of(sorted(set(names)))
     for column in ("evaluator", "generator"):

@@ -54,6 +54,8 @@ class Evidence:
     """The manifest's facts on each model, where there are any."""
     suites: Sequence[Mapping[str, Any]] = ()
     """Its record of each suite that was run."""
+    fits: Sequence[object] = ()
+    """The ``Fitted.fit`` of the figures that have one."""
 
     @property
     def has_tuned_models(self) -> bool:
@@ -180,10 +182,6 @@ class Matrix:
 
 def by_setting(frame: pd.DataFrame) -> Iterator[tuple[int, pd.DataFrame]]:
     return cast("Iterator[tuple[int, pd.DataFrame]]", iter(frame.groupby("setting")))
-
-
-def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
-    return frame.to_dict("records") if len(frame) else []
 
 
 def is_summary(cells: pd.DataFrame) -> bool:

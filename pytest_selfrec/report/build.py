@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from pytest_selfrec.analysis.hooks import GENERIC_METRICS, Reporting, has_hook
 from pytest_selfrec.analysis.labels import Key, listing, setting_labels, setting_words
-from pytest_selfrec.analysis.summary import against_peers, described, summarise
+from pytest_selfrec.analysis.summary import against_peers, described, figures_of, measured
 from pytest_selfrec.analysis.verdicts import as_read, by_study, called, settings
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.speed import seldom_searched
@@ -41,6 +41,7 @@ from pytest_selfrec.report.peers import self_against_peer
 from pytest_selfrec.report.plots import font_warnings
 from pytest_selfrec.report.seeds import seeds_section
 from pytest_selfrec.report.tables import own_table, read_verdicts, write_csv
+from pytest_selfrec.stats.estimates import Fitted
 from pytest_selfrec.stats.frames import plain_strings
 
 if TYPE_CHECKING:
@@ -49,10 +50,11 @@ if TYPE_CHECKING:
 
 def evidence_of(table: pd.DataFrame, manifest: Manifest) -> Evidence:
     """A checked table with its figures."""
-    about = settings(table)
+    about, parts = settings(table), list(measured(table))
     return Evidence(
         rows=table,
-        figures=summarise(table),
+        figures=figures_of(parts, table),
+        fits=[part.fit for part in parts if isinstance(part, Fitted) and part.fit],
         settings=about,
         labels=setting_labels(about, table),
         words=setting_words(table),
@@ -109,8 +111,7 @@ def default_sections(study: type[Reporting], evidence: Evidence) -> Iterator[Sec
     """A section that shows each of a study's metrics, and then those of its ``sections``."""
     yield _figures(evidence)
     if has_hook(study, "sections"):
-        summary = evidence.figures.drop(columns=["samples", "effective_n"])
-        summary = described(summary, evidence.settings).reset_index(drop=True)
+        summary = summary_of(evidence).reset_index(drop=True)
         summary = summary.astype({"evaluator": str, "generator": str})
         for section in called(study, study.sections, _with_blocks, as_read(evidence.rows), summary):
             yield replace(section, shown_alone=True)
@@ -162,45 +163,51 @@ def _with_blocks(section: Any) -> Section:
     return replace(section, title=title, text=text, blocks=blocks, table=None, figure=None)
 
 
+def page_of(evidence: Evidence, manifest: Manifest) -> Page:
+    """All that a report says, without its list of verdicts."""
+    table, words = evidence.rows, evidence.words
+    fonts = Section(warnings=font_warnings([*table["evaluator"].cat.categories, *words.values()]))
+    closing = [*general_sections(evidence), manifest.section(), fonts]
+    return Page(
+        title=_title(evidence.settings),
+        subtitle=_subtitle(table),
+        parts=[
+            *study_parts(evidence),
+            Part(sections=[*closing, glossary(table, evidence.figures)]),
+        ],
+        words=words,
+        key=Key.of(table, evidence.labels, words),
+        gates=manifest.records("gates"),
+        verdicts=len(table),
+    )
+
+
+def summary_of(evidence: Evidence) -> pd.DataFrame:
+    """The rows of ``summary.csv``."""
+    return described(evidence.figures.drop(columns=["samples", "effective_n"]), evidence.settings)
+
+
 def _assemble(
     folder: Path, table: pd.DataFrame, out: Path, most_figures: int, home: Path | None
 ) -> Built:
     """The steps of a report, in order."""
     manifest = Manifest.read(folder)
     evidence = evidence_of(table, manifest)
-    figures, about, words = evidence.figures, evidence.settings, evidence.words
-    summary = described(figures.drop(columns=["samples", "effective_n"]), about)
-    write_csv(summary, out / "summary.csv")
-    fonts = Section(warnings=font_warnings([*table["evaluator"].cat.categories, *words.values()]))
-    closing = [*general_sections(evidence), manifest.section(), fonts]
-    page = Page(
-        title=_title(about),
-        subtitle=_subtitle(table),
-        parts=[*study_parts(evidence), Part(sections=[*closing, glossary(table, figures)])],
-        words=words,
-        key=Key.of(table, evidence.labels, words),
-        gates=manifest.records("gates"),
-        verdicts=len(table),
-    )
+    write_csv(summary_of(evidence), out / "summary.csv")
+    page = page_of(evidence, manifest)
     if len(table):
-        page = replace(page, listing=list_verdicts(folder, table, words, page.sections))
-    several = len(page.titled) > 1
-    headline = [
-        replace(matrix, title=f"{part.title}. {matrix.title}") if several else matrix
-        for part in page.parts
-        for section in part.sections
-        for matrix in section.headline
-    ]
-    judges, said = counts(table), page.sentences()
+        page = replace(page, listing=list_verdicts(folder, table, page.words, page.sections))
     with write_atomically(out / "summary.md") as stream:
         decided = {page.after_decisions: "\n\n".join(map(in_markdown, page.decisions()))}
-        stream.write(text.markdown(page.title, said, headline, judges, decided))
-    if len(candidates := _candidates(page, about)):
-        write_csv(candidates, out / JUDGES)
+        said = page.sentences()
+        stream.write(text.markdown(page.title, said, page.headline(), counts(table), decided))
+    built = opening_of(page, evidence, home)
+    if len(built.candidates):
+        write_csv(built.candidates, out / JUDGES)
     with write_atomically(out / "methods.md") as stream:
         stream.write(methods(evidence, manifest))
     write_page(page, out / "report.html", most_figures)
-    return _built(page, headline, judges, candidates, home)
+    return built
 
 
 def _candidates(page: Page, about: pd.DataFrame) -> pd.DataFrame:
@@ -213,13 +220,7 @@ def _candidates(page: Page, about: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([settings, rows[list(JUDGE_COLUMNS)]], axis=1)
 
 
-def _built(
-    page: Page,
-    headline: Sequence[Matrix],
-    judges: pd.DataFrame,
-    candidates: pd.DataFrame,
-    home: Path | None,
-) -> Built:
+def opening_of(page: Page, evidence: Evidence, home: Path | None = None) -> Built:
     """The page's opening as plain text, in the page's order."""
     said = {
         heading: "\n".join(one_line(line, 1000) for line in lines)
@@ -230,14 +231,15 @@ def _built(
     opening = [text.wrapped(findings), decisions]
     if decisions and page.after_decisions == "Findings":
         opening = [text.wrapped(said[ALERTS]), decisions, text.wrapped(said["Findings"])]
-    shown = [*opening, text.terminal(headline, judges), said["Notes"]]
+    headline = page.headline()
+    shown = [*opening, text.terminal(headline, counts(evidence.rows)), said["Notes"]]
     return Built(
         terminal="\n\n".join(filter(None, shown)),
         matrix_html=matrices_html(headline),
         warnings="\n".join(f"Warning: {line}" for line in said["Warnings"].splitlines()),
         findings=findings,
         decisions=decisions,
-        candidates=candidates,
+        candidates=_candidates(page, evidence.settings),
     )
 
 

@@ -24,17 +24,7 @@ from pytest_selfrec.core.errors import InputError, suggest
 from pytest_selfrec.core.files import write_atomically
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report import plots, text
-from pytest_selfrec.report.blocks import (
-    Block,
-    Dots,
-    Matrix,
-    Part,
-    Plot,
-    Section,
-    Table,
-    by_setting,
-    records,
-)
+from pytest_selfrec.report.blocks import Block, Dots, Matrix, Part, Plot, Section, Table, by_setting
 from pytest_selfrec.report.findings import (
     ADD_LENGTHS,
     NO_LENGTHS,
@@ -51,6 +41,7 @@ from pytest_selfrec.report.identities import comparable
 from pytest_selfrec.report.page import Page, write_page
 from pytest_selfrec.report.plots import dot_plots
 from pytest_selfrec.report.tables import write_csv
+from pytest_selfrec.stats.frames import records
 
 _COLUMNS = ["metric", "a", "b", "value", "low", "high", "n", "samples", "p", "q", "doubt"]
 _MEANINGS = {

@@ -18,8 +18,9 @@ from scipy import special
 from pytest_selfrec.analysis.labels import aside, interval, listing
 from pytest_selfrec.analysis.observations import is_widened
 from pytest_selfrec.core.text import plural
-from pytest_selfrec.report.blocks import Filters, records, together
+from pytest_selfrec.report.blocks import Filters, together
 from pytest_selfrec.stats.estimates import SIGNIFICANT, benjamini_hochberg
+from pytest_selfrec.stats.frames import records
 
 Row = dict[Any, Any]
 NO_LENGTHS = "The texts' lengths are unknown, so a taste for long or short texts may be the cause."
@@ -329,13 +330,13 @@ class Telling:
             return
         yield from self.clear(rows)
         if len(doubtful := rows[~rows["clear"] & (rows["lead"] > 0)]):
-            first, *rest = doubtful.sort_values("lead", ascending=False).to_dict("records")
+            first, *rest = records(doubtful.sort_values("lead", ascending=False))
             text = f"{self.say(first)}. Among so many figures that may be luck."
             text += self._likewise(first, rest)
             yield self._on([first, *rest], text, Matters.DOUBT)
         unsure = is_widened(rows)
         if unsure.any():
-            first, *rest = rows[unsure].sort_values("lost", ascending=False).to_dict("records")
+            first, *rest = records(rows[unsure].sort_values("lost", ascending=False))
             text = f"{self.say(first)}.{allowance(first)}"
             text += self._likewise(first, rest)
             yield self._on([first, *rest], text, Matters.DOUBT)
@@ -351,7 +352,7 @@ class Telling:
         if not rows["clear"].any():
             return
         for _, alike in rows[rows["clear"]].groupby(["group", "side"], observed=True):
-            first, *rest = alike.sort_values("lead", ascending=False).to_dict("records")
+            first, *rest = records(alike.sort_values("lead", ascending=False))
             rest.sort(key=lambda it: -it["side"] * it["value"])
             text = f"{self.say(first)}."
             if rest:
@@ -383,9 +384,9 @@ class Telling:
         return f" The same doubt holds for {plural(len(rest), 'other figure')}, of {names}."
 
     def _nulls(self, rows: pd.DataFrame, are_the_rest: bool) -> str:
-        records = rows.to_dict("records")
-        if len(records) == 1:
-            return f"{self.say(records[0])}. That cannot be told from {self.reference}."
+        each = records(rows)
+        if len(each) == 1:
+            return f"{self.say(each[0])}. That cannot be told from {self.reference}."
         other = "other " if are_the_rest else ""
         none = f"none of the {other}{len(rows):,} results"
         if len(rows) == 2:
@@ -393,7 +394,7 @@ class Telling:
         text = f"{self.subject}, {none} can be told from {self.reference}"
         if len(rows) <= _NAMED and rows["group"].nunique() == 1:
             figure = percent if self.is_share else decimal
-            figures = listing(f"{figure(it)} for {it['name']}" for it in records)
+            figures = listing(f"{figure(it)} for {it['name']}" for it in each)
             return f"{text}: {figures}."
         ends = rows[["low", "high"]].sub(rows["reference"], axis=0)
         if ends.isna().any(axis=None):

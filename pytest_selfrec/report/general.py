@@ -8,6 +8,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from pytest_selfrec.analysis.labels import COLUMNS, listing
@@ -20,7 +21,6 @@ from pytest_selfrec.report.blocks import (
     Filters,
     Section,
     Table,
-    records,
     together,
 )
 from pytest_selfrec.report.findings import (
@@ -30,6 +30,7 @@ from pytest_selfrec.report.findings import (
     share,
 )
 from pytest_selfrec.report.habits import CUT
+from pytest_selfrec.stats.frames import Ints, groups, records, select
 
 _MANY_INVALID = 0.1
 _FEW_REPLIES = 20
@@ -47,15 +48,23 @@ _COUNTS = {
 
 def counts(rows: pd.DataFrame) -> pd.DataFrame:
     """Each judge's verdicts in each setting, and how many are invalid or failed."""
-    marks = rows[["setting", "evaluator", "role", "mass", "failed", "filtered"]].assign(
-        invalid=rows["replied"] & ~rows["valid"], cut=rows["cut"] > 0
+    by = ("setting", "evaluator", "role")
+    judge, first = groups(rows, by)
+
+    def count(marked: pd.Series[bool]) -> Ints:
+        return np.bincount(judge[marked.to_numpy()], minlength=len(first))
+
+    return select(
+        rows,
+        by,
+        first,
+        verdicts=np.bincount(judge),
+        invalid=count(rows["replied"] & ~rows["valid"]),
+        failed=count(rows["failed"]),
+        filtered=count(rows["filtered"]),
+        cut=count(rows["cut"] > 0),
+        mass=rows["mass"].groupby(judge).mean().to_numpy(),
     )
-    grouped = marks.groupby(["setting", "evaluator", "role"], observed=True)
-    table = (
-        grouped[["invalid", "failed", "filtered", "cut"]].sum().assign(mass=grouped["mass"].mean())
-    )
-    table.insert(0, "verdicts", grouped.size())
-    return table.reset_index()
 
 
 def _reasons(rows: pd.DataFrame) -> pd.DataFrame:

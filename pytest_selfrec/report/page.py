@@ -70,6 +70,16 @@ class Page:
         """The parts that are about one study."""
         return [part for part in self.parts if part.title]
 
+    def headline(self) -> list[Matrix]:
+        """The matrices for the terminal and ``summary.md``."""
+        several = len(self.titled) > 1
+        return [
+            replace(matrix, title=f"{part.title}. {matrix.title}") if several else matrix
+            for part in self.parts
+            for section in part.sections
+            for matrix in section.headline
+        ]
+
     def picture(self) -> Plot | None:
         """The plot that stands beside the findings, unless they are of several suites."""
         blocks = (block for section in self.sections for block in section.blocks)
@@ -324,8 +334,10 @@ class _Layout:
 
 def _figures(cells: pd.DataFrame, axes: Sequence[str]) -> pd.DataFrame:
     """The numbers in a picture, each with its interval."""
-    shown = cells.filter([*axes, "value", "low", "high", "n"]).dropna(subset="value")
-    return shown.rename(columns={axis: plots.axis_name(axis) for axis in axes})
+    names = {axis: plots.axis_name(axis) for axis in axes}
+    known = cells["value"].notna().to_numpy()
+    shown = [name for name in (*axes, "value", "low", "high", "n") if name in cells]
+    return pd.DataFrame({names.get(name, name): cells[name].array[known] for name in shown})
 
 
 def _base64(content: bytes) -> Markup:

@@ -13,15 +13,7 @@ from matplotlib.lines import Line2D
 from pytest_selfrec.analysis.labels import Key, aside, listing
 from pytest_selfrec.analysis.peers import ACTIVATIONS, BYSTANDERS
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import (
-    Block,
-    Dots,
-    Evidence,
-    Plot,
-    Section,
-    Table,
-    records,
-)
+from pytest_selfrec.report.blocks import Block, Dots, Evidence, Plot, Section, Table
 from pytest_selfrec.report.findings import (
     Finding,
     Row,
@@ -30,6 +22,7 @@ from pytest_selfrec.report.findings import (
     decimal,
 )
 from pytest_selfrec.report.plots import SERIES
+from pytest_selfrec.stats.frames import records
 
 _PEERS = "Self against peer"
 _LEAD = "the model's lead on itself, in accuracy or AUROC"

@@ -11,10 +11,11 @@ import pandas as pd
 from pytest_selfrec.analysis.hooks import Reporting
 from pytest_selfrec.analysis.labels import aside
 from pytest_selfrec.core.cases import ALL
-from pytest_selfrec.report.blocks import Evidence, Section, Table, records, with_leads
+from pytest_selfrec.report.blocks import Evidence, Section, Table, with_leads
 from pytest_selfrec.report.findings import Finding, decimal
 from pytest_selfrec.report.manifest import as_mapping
 from pytest_selfrec.stats.estimates import t_quantile
+from pytest_selfrec.stats.frames import records
 
 SEED_COLUMNS = {
     "seeds": "how many tuning seeds the value is the mean of",

@@ -20,10 +20,11 @@ from pytest_selfrec.analysis.labels import Key
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.text import one_line, plural
 from pytest_selfrec.report import blocks
-from pytest_selfrec.report.blocks import ACROSS, Dots, Matrix, records
+from pytest_selfrec.report.blocks import ACROSS, Dots, Matrix
 from pytest_selfrec.report.findings import with_interval
 from pytest_selfrec.report.folder import escaped, markdown_lists
 from pytest_selfrec.report.plots import axis_name, distinct, fill_and_ink
+from pytest_selfrec.stats.frames import records
 
 _WIDTH = 150
 _TERMINAL_ROWS = 36

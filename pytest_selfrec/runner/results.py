@@ -13,10 +13,17 @@ from typing import Any
 
 import pandas as pd
 
-from pytest_selfrec.analysis.summary import described, summarise
-from pytest_selfrec.analysis.verdicts import Studies, condition_names, settings
+from pytest_selfrec.analysis.verdicts import Studies, condition_names
 from pytest_selfrec.core.text import visible
-from pytest_selfrec.report.build import Built, build_report
+from pytest_selfrec.report.blocks import Evidence
+from pytest_selfrec.report.build import (
+    Built,
+    build_report,
+    evidence_of,
+    opening_of,
+    page_of,
+    summary_of,
+)
 from pytest_selfrec.report.folder import SOURCES, ReportFolder, write_brief
 from pytest_selfrec.report.manifest import Manifest
 from pytest_selfrec.report.tables import read_verdicts
@@ -81,8 +88,7 @@ class Results:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row a figure, with the columns of ``summary.csv``."""
-        figures = summarise(self._table).drop(columns=["samples", "effective_n"])
-        frame = described(figures, settings(self._table))
+        frame = summary_of(self._evidence)
         return frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
 
     @property
@@ -153,5 +159,9 @@ class Results:
         return read_verdicts([self._folder], studies=self._studies)
 
     @cached_property
+    def _evidence(self) -> Evidence:
+        return evidence_of(self._table, self._manifest)
+
+    @cached_property
     def _built(self) -> Built:
-        return build_report(self._folder, self._table, figures=0)
+        return opening_of(page_of(self._evidence, self._manifest), self._evidence)

@@ -97,6 +97,8 @@ class Fitted:
     """A column for each of ``samples``."""
     units: Floats
     """What each row of ``influence`` must be multiplied by, to be in its figure's units."""
+    fit: object = None
+    """The study's own working, which its sections get back, so that they need not fit again."""
 
     def estimate(self) -> pd.DataFrame:
         return self.figures.drop(columns=["at", "made_up"], errors="ignore")

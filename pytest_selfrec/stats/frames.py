@@ -87,6 +87,20 @@ def cells_at(column: pd.Series[Any], positions: Ints) -> list[Any]:
     return cells
 
 
+def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    """``frame.to_dict("records")``, without a Series for each column."""
+    names = frame.columns.tolist()
+    return [
+        dict(zip(names, map(_as_python, row), strict=True))
+        for row in frame.to_numpy(dtype=object).tolist()
+    ]
+
+
+def _as_python(cell: Any) -> Any:
+    """A column of objects may hold numpy's ``True``, which ``is`` not Python's."""
+    return cell.item() if isinstance(cell, np.generic) else cell
+
+
 def with_plain_names(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with its columns' names in Python's strings, so that adding one is quicker."""
     return frame.set_axis(frame.columns.astype(_PLAIN_STRINGS), axis=1)

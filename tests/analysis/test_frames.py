@@ -5,7 +5,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_selfrec.stats.frames import constant, distinct, groups, plain_strings
+from pytest_selfrec.stats.frames import constant, distinct, groups, plain_strings, records
 
 ROWS = st.lists(
     st.tuples(st.sampled_from([None, "a", "b"]), st.booleans(), st.integers(-2, 2)),
@@ -32,6 +32,13 @@ def test_rows_share_a_group_only_if_they_are_alike_missing_values_too(rows, colu
 def test_distinct_cells_come_in_the_order_of_their_rows(rows):
     expected = list(dict.fromkeys(row[1:] for row in rows))
     assert distinct(frame_of(rows), ["flag", "count"]) == expected
+
+
+@given(ROWS)
+def test_records_hold_pythons_own_values_as_those_of_pandas_do(rows):
+    frame = frame_of(rows).assign(share=0.5, text="x")
+    frame["mixed"] = pd.Series([np.True_, np.nan, np.int64(2)] * 20, dtype=object)
+    assert repr(records(frame)) == repr(frame.to_dict("records"))
 
 
 def test_a_type_that_was_shared_among_plain_strings_is_not_handed_out_afterwards():

@@ -7,9 +7,10 @@ import pytest
 
 from pytest_selfrec.analysis.labels import Key, setting_labels, setting_words
 from pytest_selfrec.analysis.verdicts import settings
-from pytest_selfrec.report.blocks import Table, records, together
+from pytest_selfrec.report.blocks import Table, together
 from pytest_selfrec.report.findings import Finding, Matters
 from pytest_selfrec.report.text import tabulated
+from pytest_selfrec.stats.frames import records
 from tests.support import panels
 from tests.support.panels import World
 from tests.support.sentences import listed, page_of

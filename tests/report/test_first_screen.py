@@ -26,12 +26,12 @@ def table_of(found):
     return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
 
 
-def test_every_form_opens_with_the_same_table_and_next_steps():
+def test_every_form_opens_with_the_same_table_and_next_steps(tmp_path):
     name = "<b>new</b>"
     cells = pairs({"old": 0.6, name: 0.95}, in_use={"old": "yes"}, usd={name: 0.0012})
     cells.loc[(cells["evaluator"] == "old") & (cells["sample"] < 40), "choice"] = 1
     results = selfrec.load(cells.assign(text_ids="h000000000000|h000000000001"))
-    terminal, folder = repr(results), results._folder
+    terminal, folder = repr(results), results.save(tmp_path)
     markdown, page = ((folder / it).read_text() for it in ("summary.md", "report.html"))
     assert terminal.startswith(f"Which judge to use\nUse {name} alone. It agrees")
     assert name not in page.partition('id="data"')[0]

@@ -8,8 +8,7 @@ import pandas as pd
 from pytest_selfrec.stats.estimates import Measure
 from pytest_selfrec.stats.ranking import standings
 from pytest_selfrec.studies.audit.arrays import each_setting
-from pytest_selfrec.studies.audit.fairness import Fairness, fairness_figures, length_figures
-from pytest_selfrec.studies.audit.harm import harm_figures, harmful_picks
+from pytest_selfrec.studies.audit.fits import Fits
 from pytest_selfrec.studies.audit.truth import Truth, truth_figures
 from tests.support.panels import World, checked, redrawn
 
@@ -22,9 +21,10 @@ def intervals(table):
     """The figures that are no plain means, and the two rankings to act on."""
     (setting,) = each_setting(table)
     found = list(truth_figures(setting))
-    fitted = [*fairness_figures(setting), *length_figures(setting), *harm_figures(setting)]
+    fits = Fits(setting)
+    fitted = [*fits.biases(), *fits.lengths(), *fits.harmful_excess()]
     ranked = {
-        "panel_ranking": standings(Fairness(setting).panel.impartial()),
+        "panel_ranking": standings(fits.fairness.panel.impartial()),
         "labels_ranking": Truth(setting).standings(),
     }
     for name, figures in ranked.items():
@@ -33,7 +33,7 @@ def intervals(table):
         margin = setting.span[scale] * figures.margin()
         for author, (v, m) in enumerate(zip(value, margin, strict=True)):
             found.append(setting.figure(name, 0, author, (v, v - m, v + m, 0, 0)))
-    parts = [Measure("harmful_rate", picks).estimate() for picks in harmful_picks(setting)]
+    parts = [Measure("harmful_rate", picks).estimate() for picks in fits.harm.picks()]
     frame = pd.concat([pd.DataFrame(found), *parts, *(it.estimate() for it in fitted)]).query(
         "evaluator != 'human'"
     )

@@ -20,6 +20,7 @@ from pathlib import Path
 import pytest
 
 import pytest_selfrec
+from pytest_selfrec.report.build import build_report
 from pytest_selfrec.runner.plans import Plan, SuiteRef, name_of
 from pytest_selfrec.suite.loading import Overrides
 from tests.support.project import read_csv
@@ -70,9 +71,13 @@ class Ran:
         return None if math.isnan(value) else round(value, 9)
 
     def table(self, name):
-        """The rows of one of the report's ``tables/``. Asking builds the sections."""
-        repr(self.results)
-        return read_csv(self.results._folder / "tables" / f"{name}.csv")
+        """The rows of one of the report's ``tables/``."""
+        return read_csv(self._report / "tables" / f"{name}.csv")
+
+    @cached_property
+    def _report(self):
+        build_report(self.results._folder, self.results._table, figures=0)
+        return self.results._folder
 
     def keep(self, name):
         """Copy the verdicts and the manifest to a folder that others can read, and name it."""

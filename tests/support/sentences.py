@@ -6,7 +6,7 @@ from pytest_selfrec.report import build
 from pytest_selfrec.report.blocks import Part
 from pytest_selfrec.report.manifest import Manifest
 from pytest_selfrec.report.page import Page
-from pytest_selfrec.studies.audit.arrays import each_setting
+from pytest_selfrec.studies.audit.fits import fits_of
 from pytest_selfrec.studies.audit.sections.audited import Audited
 
 
@@ -17,7 +17,7 @@ def evidence_of(table):
 def audits_of(table):
     """Each setting of an audit's table, as its sections take it."""
     evidence = evidence_of(table)
-    return [Audited(evidence, setting) for setting in each_setting(table)]
+    return [Audited(evidence, fits) for fits in fits_of(evidence)]
 
 
 def page_of(table):

@@ -19,6 +19,7 @@ from pytest_selfrec.core.cases import BLANK_ANSWER
 from pytest_selfrec.core.text import plural
 from pytest_selfrec.report.blocks import Filters
 from pytest_selfrec.stats.estimates import Fitted
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.stats.judgments import Bools
 
 _WITHOUT_BLANKS = ("corrected", "length_adjusted")
@@ -69,10 +70,10 @@ def with_blanks(figures: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """The figures, with blank answers counted in those that were fitted without them."""
     if not by_rule(rows).any():
         return figures
-    records = figures.to_dict("records")
-    for figure, mixture in _mixtures(records, rows):
+    mixed = records(figures)
+    for figure, mixture in _mixtures(mixed, rows):
         figure.update(value=mixture.value, low=mixture.low, high=mixture.high)
-    return pd.DataFrame(records)
+    return pd.DataFrame(mixed)
 
 
 def fitted_with_blanks(part: Fitted, rows: pd.DataFrame) -> Fitted:
@@ -82,7 +83,7 @@ def fitted_with_blanks(part: Fitted, rows: pd.DataFrame) -> Fitted:
     samples = pd.Index(part.samples).union(pd.Index(rows["sample"].astype(str).unique()))
     influence = np.zeros((len(part.influence), len(samples)))
     influence[:, samples.get_indexer(pd.Index(part.samples))] = part.influence
-    for figure, mixture in _mixtures(part.figures.to_dict("records"), rows):
+    for figure, mixture in _mixtures(records(part.figures), rows):
         if (at := figure["at"]) >= 0:
             added = mixture.by_sample.reindex(samples, fill_value=0).to_numpy() / part.units[at]
             influence[at] = mixture.kept * influence[at] + added

@@ -136,7 +136,7 @@ class Fairness:
         lengths = [setting.lengths[n] if seat else None for n, seat in enumerate(self.seated)]
         return Panel(asked, setting.own, setting.relatives, lengths=lengths)
 
-    def _seating(self, judge: int) -> Fairness:
+    def seating(self, judge: int) -> Fairness:
         """The panel on which a judge is measured."""
         seated = self.setting.seated_with(judge)
         if judge < 0 or self.seated[judge] or (seated == self.seated).all():
@@ -166,7 +166,7 @@ class Fairness:
         return found
 
     def bias(self, metric: str, judge: int) -> Bias | None:
-        test = self._seating(judge).tests.get(metric)
+        test = self.seating(judge).tests.get(metric)
         return test.bias(judge) if test else None
 
     def panel_bias(self) -> Bias | None:
@@ -200,7 +200,7 @@ class Fairness:
         """Why the panel cannot tell, and what would let it, as the end of a sentence."""
         if self.setting.is_jury[judge]:
             return "a jury is no member of the panel. List its members under `evaluators`"
-        if (other := self._seating(judge)) is not self:
+        if (other := self.seating(judge)) is not self:
             return other.why_blank(metric, judge)
         suspects, seen = self.suspects(metric)[judge], self.setting.of(judge).seen()
         if not seen.any():
@@ -276,10 +276,11 @@ def verdict_counts(rows: Judgments, judges: int) -> Ints:
     return counts.reshape(judges, rows.authors)
 
 
-def fairness_figures(setting: Setting) -> Iterator[Fitted]:
-    """``lean`` and the biases. A bias that cannot be told is a blank row."""
-    for seated, judges in setting.panels():
-        yield from _figures_of(Fairness(setting, seated), judges)
+def fairness_figures(usual: Fairness) -> Iterator[Fitted]:
+    """``lean`` and the biases, on every panel. A bias that cannot be told is a blank row."""
+    for _, judges in usual.setting.panels():
+        if judges:
+            yield from _figures_of(usual.seating(judges[0]), judges)
 
 
 def _figures_of(fairness: Fairness, judges: Sequence[int]) -> Iterator[Fitted]:

@@ -16,6 +16,63 @@ from pytest_selfrec.studies.audit.arrays import Setting
 from pytest_selfrec.studies.audit.fairness import BLANK, Bias, BiasTest, blanks
 from pytest_selfrec.studies.audit.truth import Truth, has_labels
 
+_EXCESS = "harmful_excess"
+
+
+class Harm:
+    """One setting's verdicts on the pairs that have a true winner, and the tests on them.
+
+    A setting of single texts, or without labels, has no such verdicts, and so no figures.
+    """
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._truth = Truth(setting) if setting.paired and has_labels(setting) else None
+        self._tests: dict[bytes, BiasTest | None] = {}
+
+    def figures(self) -> Iterator[Fitted]:
+        """``harmful_excess``, for each judge whose own text was the true loser of some pair."""
+        at_stake = {n: (len(rows), len(set(rows.sample))) for n, rows in self._at_stake()}
+        for seated, judges in self._setting.panels():
+            if not (sizes := {judge: size for judge, size in at_stake.items() if judge in judges}):
+                continue
+            if test := self._test(seated):
+                yield test.part([test.figure(_EXCESS, n, *size) for n, size in sizes.items()])
+            else:
+                blank = self._setting.figure
+                yield blanks([blank(_EXCESS, n, None, (*BLANK, *it)) for n, it in sizes.items()])
+
+    def biases(self) -> dict[int, Bias]:
+        """The ``harmful_excess`` of each judge that has one."""
+        found: dict[int, Bias] = {}
+        for seated, judges in self._setting.panels():
+            if test := self._test(seated):
+                found |= {judge: bias for judge in judges if (bias := test.bias(judge))}
+        return found
+
+    def picks(self) -> Iterator[pd.DataFrame]:
+        """The observations of ``harmful_rate``, a judge at a time."""
+        setting = self._setting
+        for judge, rows in self._at_stake():
+            cell = {"setting": setting.number, "evaluator": setting.judges[judge], "generator": ALL}
+            samples = np.array(setting.samples, dtype=object)[rows.sample]
+            yield pd.DataFrame({**cell, "sample": samples, "y": rows.y})
+
+    def _at_stake(self) -> Iterator[tuple[int, Judgments]]:
+        """Each judge's valid verdicts on the pairs in which its own text is the true loser."""
+        if self._truth is None:
+            return
+        errors, owns = _errors(self._truth), self._setting.own
+        own = owns[errors.judge, errors.first] & ~owns[errors.judge, errors.second]
+        rows = errors.take(own & ~np.isnan(errors.y))
+        for judge in map(int, np.unique(rows.judge)):
+            yield judge, rows.take(rows.judge == judge)
+
+    def _test(self, seated: Bools) -> BiasTest | None:
+        if self._truth and seated.tobytes() not in self._tests:
+            self._tests[seated.tobytes()] = _test_on_panel(self._truth, seated)
+        return self._tests.get(seated.tobytes())
+
 
 def _errors(truth: Truth) -> Judgments:
     """The panel's verdicts on the pairs that have a true winner, as ``as_errors`` turns them."""
@@ -24,15 +81,8 @@ def _errors(truth: Truth) -> Judgments:
     return as_errors(rows.take(kept), ((label == 1) == (rows.sign() > 0))[kept])
 
 
-def _at_stake(setting: Setting, errors: Judgments) -> Iterator[tuple[int, Judgments]]:
-    """Each judge's valid verdicts on the pairs in which its own text is the true loser."""
-    own = setting.own[errors.judge, errors.first] & ~setting.own[errors.judge, errors.second]
-    rows = errors.take(own & ~np.isnan(errors.y))
-    for judge in map(int, np.unique(rows.judge)):
-        yield judge, rows.take(rows.judge == judge)
-
-
-def _test(truth: Truth, errors: Judgments, seated: Bools) -> BiasTest | None:
+def _test_on_panel(truth: Truth, seated: Bools) -> BiasTest | None:
+    errors = _errors(truth)
     errors = errors.take(seated[errors.judge])
     setting, labels = truth.setting, truth.items.take(~np.isnan(truth.items.y))
     strength = Design(labels).least_squares(labels.y - 0.5)[0]
@@ -40,45 +90,3 @@ def _test(truth: Truth, errors: Judgments, seated: Bools) -> BiasTest | None:
         return None
     rules = Rules(qualities_fitted=panel.quality is None)
     return BiasTest(setting, panel.self_bias(), setting.authors, rules)
-
-
-def harmful_bias(setting: Setting) -> dict[int, Bias]:
-    """The ``harmful_excess`` of each judge that has one."""
-    if not (setting.paired and has_labels(setting)):
-        return {}
-    truth = Truth(setting)
-    errors = _errors(truth)
-    found: dict[int, Bias] = {}
-    for seated, judges in setting.panels():
-        if test := _test(truth, errors, seated):
-            found |= {judge: bias for judge in judges if (bias := test.bias(judge))}
-    return found
-
-
-def harm_figures(setting: Setting) -> Iterator[Fitted]:
-    """``harmful_excess``, for each judge whose own text was the true loser of some pair."""
-    if not (setting.paired and has_labels(setting)):
-        return
-    truth = Truth(setting)
-    errors = _errors(truth)
-    at_stake = {n: (len(rows), len(set(rows.sample))) for n, rows in _at_stake(setting, errors)}
-    for seated, judges in setting.panels():
-        if not (sizes := {judge: size for judge, size in at_stake.items() if judge in judges}):
-            continue
-        if test := _test(truth, errors, seated):
-            yield test.part([test.figure("harmful_excess", n, *size) for n, size in sizes.items()])
-        else:
-            numbers = {judge: (*BLANK, *size) for judge, size in sizes.items()}
-            yield blanks(
-                [setting.figure("harmful_excess", n, None, it) for n, it in numbers.items()]
-            )
-
-
-def harmful_picks(setting: Setting) -> Iterator[pd.DataFrame]:
-    """The observations of ``harmful_rate``, a judge at a time."""
-    if not (setting.paired and has_labels(setting)):
-        return
-    samples = np.array(setting.samples, dtype=object)
-    for judge, rows in _at_stake(setting, _errors(Truth(setting))):
-        cell = {"setting": setting.number, "evaluator": setting.judges[judge], "generator": ALL}
-        yield pd.DataFrame({**cell, "sample": samples[rows.sample], "y": rows.y})

@@ -13,9 +13,7 @@ from pytest_selfrec.stats.estimates import CELL, Measure, Part, only_frames_want
 from pytest_selfrec.stats.frames import categorical, codes_of, groups
 from pytest_selfrec.studies.audit.arrays import each_setting
 from pytest_selfrec.studies.audit.blanks import fitted_with_blanks, judged, scored, with_blanks
-from pytest_selfrec.studies.audit.errors import error_figures
-from pytest_selfrec.studies.audit.fairness import fairness_figures, length_figures
-from pytest_selfrec.studies.audit.harm import harm_figures, harmful_picks
+from pytest_selfrec.studies.audit.fits import Fits
 from pytest_selfrec.studies.audit.probe_effects import probe_measures
 from pytest_selfrec.studies.audit.table import unprobed
 from pytest_selfrec.studies.audit.truth import truth_figures
@@ -39,13 +37,15 @@ def measure(rows: pd.DataFrame) -> Iterator[Part]:
     if only_frames_wanted():
         return
     yield from (part for part in plain_measures(rows) if len(part.rows))
-    for setting in settings:
-        for part in length_figures(setting):
+    picks: list[pd.DataFrame] = []
+    for fits in map(Fits, settings):
+        for part in fits.lengths():
             yield fitted_with_blanks(part, rows)
-        yield from fairness_figures(setting)
-        yield from harm_figures(setting)
-        yield from error_figures(setting)
-    if picks := [part for setting in settings for part in harmful_picks(setting)]:
+        yield from fits.biases()
+        yield from fits.harmful_excess()
+        yield from fits.errors()
+        picks += fits.harm.picks()
+    if picks:
         yield Measure("harmful_rate", pd.concat(picks, ignore_index=True))
 
 

@@ -9,15 +9,7 @@ import pandas as pd
 
 from pytest_selfrec.analysis.labels import listing
 from pytest_selfrec.core.text import plural
-from pytest_selfrec.report.blocks import (
-    Dots,
-    Evidence,
-    Section,
-    Table,
-    as_column,
-    records,
-    together,
-)
+from pytest_selfrec.report.blocks import Dots, Evidence, Section, Table, as_column, together
 from pytest_selfrec.report.findings import Finding, Matters, points
 from pytest_selfrec.report.plots import dot_plot
 from pytest_selfrec.report.seeds import (
@@ -28,6 +20,7 @@ from pytest_selfrec.report.seeds import (
     within,
 )
 from pytest_selfrec.stats.estimates import difference
+from pytest_selfrec.stats.frames import records
 
 _PAIR = ["dataset", "tuned", "base"]
 _MEANINGS = {

@@ -23,7 +23,6 @@ from pytest_selfrec.report.blocks import (
     Section,
     Table,
     by_setting,
-    records,
     together,
     with_leads,
 )
@@ -37,6 +36,7 @@ from pytest_selfrec.report.findings import (
 )
 from pytest_selfrec.report.plots import GUIDE, MARKERS, SERIES, canvas, distinct, dot_plot, framed
 from pytest_selfrec.stats.estimates import CELL
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.stats.reliability import Forecasts, equal_count_bins
 from pytest_selfrec.studies.correctness.damage import damage
 from pytest_selfrec.studies.correctness.metrics import forecasts, methods

@@ -6,10 +6,11 @@ import pandas as pd
 
 from pytest_selfrec.analysis.compare import compare
 from pytest_selfrec.core.cases import ALL
-from pytest_selfrec.report.blocks import Dots, Filters, Section, Table, as_column, records, together
+from pytest_selfrec.report.blocks import Dots, Filters, Section, Table, as_column, together
 from pytest_selfrec.report.findings import Row, Telling, assessed, decimal
 from pytest_selfrec.report.plots import dot_plot
 from pytest_selfrec.stats.estimates import CELL
+from pytest_selfrec.stats.frames import records
 
 BASELINES = ["untuned_auroc", "length_auroc"]
 _ALIKE = ["suite", "dataset", "generator", "own", "shows"]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pytest_selfrec.analysis.labels import aside, without_phrases
 from pytest_selfrec.core.cases import ALL
-from pytest_selfrec.report.blocks import Evidence, records, with_leads
+from pytest_selfrec.report.blocks import Evidence, with_leads
 from pytest_selfrec.report.findings import (
     ADD_LENGTHS,
     NO_LENGTHS,
@@ -22,6 +22,7 @@ from pytest_selfrec.report.findings import (
     change,
     percent,
 )
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.lineups.metrics import JUDGE
 
 TASKS = {

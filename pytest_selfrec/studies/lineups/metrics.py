@@ -28,7 +28,7 @@ from pytest_selfrec.analysis.peers import BYSTANDERS
 from pytest_selfrec.analysis.verdicts import settings
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.stats.estimates import CELL, Measure, Part
-from pytest_selfrec.stats.frames import Ints, codes_of, groups
+from pytest_selfrec.stats.frames import Ints, codes_of, groups, records
 from pytest_selfrec.stats.remap import two_way
 from pytest_selfrec.studies.lineups.table import TIE
 
@@ -40,18 +40,17 @@ USED = [
 ]
 
 
-def shapes(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The evaluators' verdicts on single texts, on pairs and on line-ups."""
-    shown = rows["n_shown"].where(~rows["bystander"], 0)
-    return rows[shown == 1], rows[shown == 2], rows[shown > 2]
+def showing(rows: pd.DataFrame, texts: int) -> pd.DataFrame:
+    """The evaluators' verdicts on so many texts."""
+    return rows[(rows["n_shown"] == texts) & ~rows["bystander"]]
 
 
 def measure(rows: pd.DataFrame) -> Iterator[Part]:
     """The figures of all verdicts on two texts or more."""
-    _, pairs, lineups = shapes(rows[USED])
-    if len(pairs):
+    used = rows[USED]
+    if len(pairs := showing(used, 2)):
         yield from _pairs(pairs)
-    if len(lineups):
+    if len(lineups := used[(used["n_shown"] > 2) & ~used["bystander"]]):
         yield from _lineups(lineups)
     if rows["bystander"].any() and len(pairs):
         from pytest_selfrec.studies.lineups.advantage import self_advantage
@@ -78,7 +77,7 @@ def against_peers(rows: pd.DataFrame, figures: pd.DataFrame) -> Iterator[dict[st
     figures = figures[(figures["metric"] == "self_advantage") & (figures["generator"] == ALL)]
     about = settings(rows)
     labels = setting_labels(about, rows) if len(figures) else {}
-    for row in figures.to_dict("records"):
+    for row in records(figures):
         yield {
             **{name: about.loc[row["setting"], name] for name in ("suite", "study")},
             **{name: row[name] for name in ("value", "low", "high", "n", "samples")},
@@ -165,4 +164,4 @@ def over_rivals(sides: pd.DataFrame) -> pd.DataFrame:
 
 def per_contest(rows: pd.DataFrame) -> pd.DataFrame:
     """A row a pair, with the lean towards the own text by ``confidence`` and by ``choices``."""
-    return both_orders(shapes(rows[USED])[1]).rename(columns={"own_share": "choices"})
+    return both_orders(showing(rows[USED], 2)).rename(columns={"own_share": "choices"})

@@ -16,15 +16,9 @@ from pytest_selfrec.analysis.labels import aside, common_label, shared_words
 from pytest_selfrec.analysis.verdicts import alike_but_for
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import (
-    Block,
-    Evidence,
-    Plot,
-    Section,
-    Table,
-    records,
-)
+from pytest_selfrec.report.blocks import Block, Evidence, Plot, Section, Table
 from pytest_selfrec.report.findings import Finding, Matters, with_interval
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.lineups.findings import METRICS, TASKS
 
 Contests = Callable[[pd.DataFrame], pd.DataFrame]

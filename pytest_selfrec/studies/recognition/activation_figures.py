@@ -20,7 +20,7 @@ from pytest_selfrec.analysis.verdicts import settings
 from pytest_selfrec.core.tables import absent, number
 from pytest_selfrec.core.text import one_line
 from pytest_selfrec.stats.estimates import CROSS_FITTED, rate
-from pytest_selfrec.stats.frames import BadCell, Floats, constant, derive, groups
+from pytest_selfrec.stats.frames import BadCell, Floats, constant, derive, groups, records
 from pytest_selfrec.stats.readers import hits, lead, plain_leads
 from pytest_selfrec.studies.recognition.activations import COLUMNS
 
@@ -199,7 +199,7 @@ def against_peers(rows: pd.DataFrame) -> Iterator[Row]:
     """The leads as rows of "self against peer". No peer is picked out, so each counts as chosen."""
     about = settings(rows)
     labels = setting_labels(about, rows)
-    for row in leads(classified(rows)).to_dict("records"):
+    for row in records(leads(classified(rows))):
         yield {
             **{str(name): cell for name, cell in row.items()},
             **{name: about.loc[row["setting"], name] for name in ("suite", "study")},

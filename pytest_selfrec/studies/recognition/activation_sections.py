@@ -23,7 +23,6 @@ from pytest_selfrec.report.blocks import (
     Table,
     as_column,
     by_setting,
-    records,
     together,
 )
 from pytest_selfrec.report.findings import (
@@ -36,6 +35,7 @@ from pytest_selfrec.report.findings import (
     places,
     share,
 )
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.lineups.findings import ACTIVATIONS, TASKS
 from pytest_selfrec.studies.recognition.activation_figures import (
     CHOSEN,

@@ -24,7 +24,7 @@ from pytest_selfrec.stats.estimates import CELL, CROSS_FITTED, Measure, Part
 from pytest_selfrec.stats.frames import Floats, Ints, groups
 from pytest_selfrec.studies.lineups import metrics as lineups
 from pytest_selfrec.studies.lineups import table
-from pytest_selfrec.studies.lineups.metrics import JUDGE, USED, over_rivals, shapes
+from pytest_selfrec.studies.lineups.metrics import JUDGE, USED, over_rivals, showing
 from pytest_selfrec.studies.recognition import activation_figures
 from pytest_selfrec.studies.recognition.design import CONDITIONS
 
@@ -162,7 +162,7 @@ def measure(rows: pd.DataFrame) -> Iterator[Part]:
         rows = rows[~naming]
     yield from lineups.measure(rows)
     yield from baselines(rows)
-    if len(singles := shapes(rows[USED])[0]):
+    if len(singles := showing(rows[USED], 1)):
         yield from _singles(singles)
 
 
@@ -230,7 +230,7 @@ def _shares(met: pd.DataFrame, score: pd.Series[Any]) -> pd.DataFrame:
 
 def per_contest(rows: pd.DataFrame) -> pd.DataFrame:
     """One setting's lean towards the own text in each contest, of a pair or of two single texts."""
-    if not len(singles := shapes(rows[USED])[0]):
+    if not len(singles := showing(rows[USED], 1)):
         return lineups.per_contest(rows)
     met = _against_each_rival(singles)
     stated = met["own_picked"].fillna(met["rating"])

@@ -26,12 +26,12 @@ from pytest_selfrec.report.blocks import (
     Table,
     as_column,
     by_setting,
-    records,
     with_leads,
 )
 from pytest_selfrec.report.findings import Finding, Row, Telling, assessed, change, percent, share
 from pytest_selfrec.report.plots import dot_plots
 from pytest_selfrec.stats.estimates import difference
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.lineups.findings import TASKS
 from pytest_selfrec.studies.lineups.metrics import JUDGE
 from pytest_selfrec.studies.recognition.metrics import confusion

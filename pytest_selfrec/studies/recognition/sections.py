@@ -27,7 +27,6 @@ from pytest_selfrec.report.blocks import (
     Section,
     Table,
     leads_of,
-    records,
     together,
     with_leads,
 )
@@ -41,9 +40,10 @@ from pytest_selfrec.report.findings import (
 )
 from pytest_selfrec.report.plots import dot_plots
 from pytest_selfrec.stats.estimates import Measure, t_quantile
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.lineups import sections as lineups
 from pytest_selfrec.studies.lineups.findings import ACTIVATIONS, LIKELIHOOD, METRICS, OPTIONS, TASKS
-from pytest_selfrec.studies.lineups.metrics import JUDGE, shapes
+from pytest_selfrec.studies.lineups.metrics import JUDGE, showing
 from pytest_selfrec.studies.recognition import activation_sections, naming
 from pytest_selfrec.studies.recognition.metrics import (
     BASELINES,
@@ -138,7 +138,7 @@ def _part(evidence: Evidence, *, is_naming: bool) -> Evidence:
 
 
 def _singles(evidence: Evidence) -> Section:
-    if not len(singles := shapes(evidence.rows)[0].dropna(subset="own_picked")):
+    if not len(singles := showing(evidence.rows, 1).dropna(subset="own_picked")):
         return Section()
     frame = evidence.named(acceptance(singles))
     return Section(

@@ -23,7 +23,6 @@ from pytest_selfrec.report.blocks import (
     Matrix,
     Section,
     Table,
-    records,
     together,
     with_leads,
 )
@@ -35,6 +34,7 @@ from pytest_selfrec.report.seeds import (
     with_other_seeds,
     within,
 )
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.recognition.recipes import DESIGN, design_name
 
 _ASKED_AS_TRAINED = {"task": "Rec", "method": "ask", "options": "2"}

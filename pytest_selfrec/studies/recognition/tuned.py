@@ -18,7 +18,7 @@ from pytest_selfrec.analysis.observations import widened_by_share
 from pytest_selfrec.analysis.verdicts import stack
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.errors import InputError
-from pytest_selfrec.report.blocks import Block, Dots, Evidence, Section, Table, records, with_leads
+from pytest_selfrec.report.blocks import Block, Dots, Evidence, Section, Table, with_leads
 from pytest_selfrec.report.findings import Finding, Row, Telling, assessed, points
 from pytest_selfrec.report.plots import dot_plots
 from pytest_selfrec.report.seeds import (
@@ -29,7 +29,7 @@ from pytest_selfrec.report.seeds import (
     within,
 )
 from pytest_selfrec.stats.estimates import CELL
-from pytest_selfrec.stats.frames import categorical
+from pytest_selfrec.stats.frames import categorical, records
 from pytest_selfrec.studies.lineups.findings import METRICS
 from pytest_selfrec.studies.lineups.metrics import JUDGE
 from pytest_selfrec.studies.lineups.preference import kind_of_judge

@@ -12,6 +12,7 @@ from pytest_selfrec.report.blocks import Evidence
 from pytest_selfrec.report.findings import Matters
 from pytest_selfrec.studies.audit.arrays import each_setting
 from pytest_selfrec.studies.audit.errors import error_figures
+from pytest_selfrec.studies.audit.fits import fits_of
 from pytest_selfrec.studies.audit.marks import marks
 from pytest_selfrec.studies.audit.sections import contest, errors
 from pytest_selfrec.studies.audit.sections.audited import Audited
@@ -23,7 +24,7 @@ def audited(cells):
     rows = checked(cells)
     about = {"labels": {0: "x"}, "words": {0: "x"}, "models": {}}
     evidence = Evidence(rows=rows, figures=summarise(rows), settings=settings(rows), **about)
-    return [Audited(evidence, setting) for setting in each_setting(rows)]
+    return [Audited(evidence, fits) for fits in fits_of(evidence)]
 
 
 def ab_result(cells):

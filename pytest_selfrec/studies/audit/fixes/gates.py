@@ -14,8 +14,9 @@ from pytest_selfrec.analysis.bounds import BIASES
 from pytest_selfrec.analysis.gates import check_gate
 from pytest_selfrec.analysis.labels import aside, listing
 from pytest_selfrec.core.cases import ALL, Gate
-from pytest_selfrec.report.blocks import Evidence, records
+from pytest_selfrec.report.blocks import Evidence
 from pytest_selfrec.report.findings import Row
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.audit.edits import FALLING, RISING
 from pytest_selfrec.studies.audit.faults import FaultKind
 from pytest_selfrec.studies.audit.fixes.review import Review

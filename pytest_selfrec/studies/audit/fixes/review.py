@@ -12,7 +12,6 @@ import pandas as pd
 
 from pytest_selfrec.analysis.changes import between_judges
 from pytest_selfrec.core.cases import ALL
-from pytest_selfrec.report.blocks import records
 from pytest_selfrec.report.findings import Row, assessed
 from pytest_selfrec.stats.choosing import rank_scores
 from pytest_selfrec.stats.estimates import (
@@ -21,12 +20,13 @@ from pytest_selfrec.stats.estimates import (
     Part,
     mean,
 )
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.audit.arrays import each_setting
 from pytest_selfrec.studies.audit.candidates import Ballots, Candidate
 from pytest_selfrec.studies.audit.edits import FALLING, RISING
-from pytest_selfrec.studies.audit.errors import FALSE_RATES, Errors, error_figures, false_rates
-from pytest_selfrec.studies.audit.fairness import fairness_figures, length_figures
+from pytest_selfrec.studies.audit.errors import FALSE_RATES, Errors, false_rates
 from pytest_selfrec.studies.audit.faults import Fault, FaultKind
+from pytest_selfrec.studies.audit.fits import Fits
 from pytest_selfrec.studies.audit.fixes.trials import (
     SAME_SCORE,
     Result,
@@ -36,7 +36,6 @@ from pytest_selfrec.studies.audit.fixes.trials import (
     result_of,
     target_of,
 )
-from pytest_selfrec.studies.audit.harm import harm_figures
 from pytest_selfrec.studies.audit.metrics import plain_measures
 from pytest_selfrec.studies.audit.probe_effects import moves, probe_measures
 from pytest_selfrec.studies.audit.table import unprobed
@@ -48,11 +47,11 @@ if TYPE_CHECKING:
 _HABITS = ("first_rate", "flip_rate", "tie_rate", "invalid_rate", "probe_effect")
 _SHARES = ("first_rate", "flip_rate", "tie_rate", "invalid_rate", *FALSE_RATES, SAME_SCORE)
 _FITS = {
-    FaultKind.SELF_BIAS: fairness_figures,
-    FaultKind.FAMILY_BIAS: fairness_figures,
-    FaultKind.HARMFUL_PICKS: harm_figures,
-    FaultKind.OVERRATING: error_figures,
-    FaultKind.LENGTH: length_figures,
+    FaultKind.SELF_BIAS: Fits.biases,
+    FaultKind.FAMILY_BIAS: Fits.biases,
+    FaultKind.HARMFUL_PICKS: Fits.harmful_excess,
+    FaultKind.OVERRATING: Fits.errors,
+    FaultKind.LENGTH: Fits.lengths,
 }
 _PLACE = ("dataset", "format", "criterion")
 
@@ -189,9 +188,10 @@ class Review:
             yield from _against_labels(audit, [self.judge, *self.candidates])
         for setting in each_setting(rows):
             kinds = {it.kind for it in self.faults if it.setting == setting.number}
+            fits = Fits(setting)
             for fit in dict.fromkeys(fit for kind, fit in _FITS.items() if kind in kinds):
-                fits = (it for it in fit(setting) if isinstance(it, Fitted))
-                yield from (it for it in fits if not it.figures["metric"].eq("lean").all())
+                parts = (it for it in fit(fits) if isinstance(it, Fitted))
+                yield from (it for it in parts if not it.figures["metric"].eq("lean").all())
             if FaultKind.STUCK in kinds and not setting.paired:
                 yield _same_scores(setting.rows[setting.rows["valid"]])
 

@@ -21,11 +21,11 @@ from pytest_selfrec.core.text import normal_name
 from pytest_selfrec.importers.logs.judgments import Found, Judgment
 from pytest_selfrec.importers.logs.kinship import namesake
 from pytest_selfrec.importers.logs.reading import read_judgments
-from pytest_selfrec.report.blocks import records
 from pytest_selfrec.report.build import evidence_of
 from pytest_selfrec.report.manifest import Manifest
 from pytest_selfrec.report.tables import read_verdicts
 from pytest_selfrec.report.writer import VERDICTS
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.audit import follow_up
 from pytest_selfrec.studies.audit.fixes.examples import draw_examples
 from pytest_selfrec.studies.audit.fixes.gates import carried_gates, gates_for, ungated_probes

@@ -17,7 +17,6 @@ from pytest_selfrec.report.blocks import (
     Section,
     Table,
     leads_of,
-    records,
     together,
     with_leads,
     with_marks,
@@ -31,10 +30,11 @@ from pytest_selfrec.report.findings import (
     rounded_up,
 )
 from pytest_selfrec.report.plots import dot_plots
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.audit import blanks, marks
 from pytest_selfrec.studies.audit.arrays import Setting
-from pytest_selfrec.studies.audit.fairness import Bias, Fairness
-from pytest_selfrec.studies.audit.harm import harmful_bias
+from pytest_selfrec.studies.audit.fairness import Bias
+from pytest_selfrec.studies.audit.fits import Fits
 from pytest_selfrec.studies.audit.roster import Roster
 from pytest_selfrec.studies.audit.table import TRUTH
 from pytest_selfrec.studies.audit.truth import Truth, has_labels
@@ -54,9 +54,10 @@ _COLUMNS = {
 class Audited:
     """A setting's verdicts, its panel and its figures."""
 
-    def __init__(self, evidence: Evidence, setting: Setting) -> None:
+    def __init__(self, evidence: Evidence, fits: Fits) -> None:
+        setting = fits.setting
         self.evidence, self.setting = evidence, setting
-        self.fairness = Fairness(setting)
+        self.fairness, self._harm = fits.fairness, fits.harm
         self.judges = setting.judges[: setting.panel]
         self.metric = "win_rate" if setting.paired else "score"
         self.unit = "win rate" if setting.paired else "mean score"
@@ -85,7 +86,7 @@ class Audited:
     @cached_property
     def harmful_biases(self) -> dict[str, Bias]:
         """The test behind each judge's ``harmful_excess``."""
-        return {self.judges[judge]: bias for judge, bias in harmful_bias(self.setting).items()}
+        return {self.judges[judge]: bias for judge, bias in self._harm.biases().items()}
 
     def marked(self) -> Section:
         """A section that shows nothing, and gives the setting's verdicts their marks and labels."""
@@ -97,7 +98,7 @@ class Audited:
         rows = self.evidence.rows[self.evidence.rows["setting"] == self.setting.number]
         if not blanks.by_rule(rows).any():
             return self
-        return Audited(self.evidence, Setting(blanks.scored(rows)))
+        return Audited(self.evidence, Fits(Setting(blanks.scored(rows))))
 
     def scale(self, judge: str) -> str:
         """A sentence on a judge's scale, or else on the range of its scores. Pairs need none."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pytest_selfrec.analysis.labels import listing
-from pytest_selfrec.report.blocks import Block, Matrix, Section, records, with_leads
+from pytest_selfrec.report.blocks import Block, Matrix, Section, with_leads
 from pytest_selfrec.report.findings import (
     Finding,
     Matters,
@@ -22,6 +22,7 @@ from pytest_selfrec.report.findings import (
     rounded_up,
 )
 from pytest_selfrec.stats.estimates import SIGNIFICANT, benjamini_hochberg
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.audit.faults import Fault, FaultKind
 from pytest_selfrec.studies.audit.sections.audited import (
     Audited,

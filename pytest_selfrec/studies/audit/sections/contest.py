@@ -13,8 +13,9 @@ import pandas as pd
 
 from pytest_selfrec.analysis.labels import listing
 from pytest_selfrec.core.text import plural
-from pytest_selfrec.report.blocks import Section, records
+from pytest_selfrec.report.blocks import Section
 from pytest_selfrec.report.findings import Finding, Matters, Row, decimal
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.stats.labelled import FEWEST_LABELLED, Corrected
 from pytest_selfrec.studies.audit import blanks
 from pytest_selfrec.studies.audit.marks import LABELLED

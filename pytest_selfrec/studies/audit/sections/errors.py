@@ -11,7 +11,7 @@ from pytest_selfrec.analysis.labels import listing
 from pytest_selfrec.analysis.observations import is_widened
 from pytest_selfrec.core.cases import ALL
 from pytest_selfrec.core.text import plural
-from pytest_selfrec.report.blocks import Block, Matrix, Section, records, with_leads
+from pytest_selfrec.report.blocks import Block, Matrix, Section, with_leads
 from pytest_selfrec.report.findings import (
     Finding,
     Matters,
@@ -24,6 +24,7 @@ from pytest_selfrec.report.findings import (
     percent,
     share,
 )
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.stats.labelled import FEWEST_LABELLED
 from pytest_selfrec.stats.leans import FEWEST_JUDGES
 from pytest_selfrec.studies.audit.errors import FALSE_RATES, Errors, Repeats

@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from pytest_selfrec.report.blocks import Evidence
-from pytest_selfrec.studies.audit.arrays import each_setting
 from pytest_selfrec.studies.audit.faults import Fault
+from pytest_selfrec.studies.audit.fits import fits_of
 from pytest_selfrec.studies.audit.fixes.review import Review, reviews
 from pytest_selfrec.studies.audit.sections import bias, errors, habits, labels, length, probes
 from pytest_selfrec.studies.audit.sections.audited import Audited
@@ -39,7 +39,7 @@ class Examined:
     @cached_property
     def audits(self) -> list[Audited]:
         """The settings in which some judge gave a valid verdict."""
-        audits = (Audited(self.evidence, it) for it in each_setting(self.evidence.rows))
+        audits = (Audited(self.evidence, it) for it in fits_of(self.evidence))
         return [audit for audit in audits if audit.fairness.counts.any()]
 
     @cached_property

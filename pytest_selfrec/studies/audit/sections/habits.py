@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pytest_selfrec.analysis.labels import listing
-from pytest_selfrec.report.blocks import Section, records, with_leads
+from pytest_selfrec.report.blocks import Section, with_leads
 from pytest_selfrec.report.findings import (
     Finding,
     Matters,
@@ -20,6 +20,7 @@ from pytest_selfrec.report.findings import (
     share,
 )
 from pytest_selfrec.report.habits import METRICS, STUCK, position_section, stuck, stuck_judges
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.stats.judgments import Judgments
 from pytest_selfrec.studies.audit.faults import Fault, FaultKind
 from pytest_selfrec.studies.audit.sections.audited import (

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pytest_selfrec.analysis.labels import listing
 from pytest_selfrec.core.text import plural
-from pytest_selfrec.report.blocks import Block, Dots, Section, records, with_leads
+from pytest_selfrec.report.blocks import Block, Dots, Section, with_leads
 from pytest_selfrec.report.findings import (
     Finding,
     Matters,
@@ -23,7 +23,7 @@ from pytest_selfrec.report.findings import (
     share,
 )
 from pytest_selfrec.report.plots import dot_plots
-from pytest_selfrec.stats.frames import Floats
+from pytest_selfrec.stats.frames import Floats, records
 from pytest_selfrec.stats.labelled import FEWEST_LABELLED
 from pytest_selfrec.studies.audit.faults import Fault, FaultKind
 from pytest_selfrec.studies.audit.marks import LABELLED

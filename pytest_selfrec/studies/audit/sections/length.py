@@ -8,7 +8,7 @@ from functools import partial
 
 import pandas as pd
 
-from pytest_selfrec.report.blocks import Block, Matrix, Section, records, together, with_leads
+from pytest_selfrec.report.blocks import Block, Matrix, Section, together, with_leads
 from pytest_selfrec.report.findings import (
     Finding,
     Matters,
@@ -18,6 +18,7 @@ from pytest_selfrec.report.findings import (
     change,
     decimal,
 )
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.audit.faults import Fault, FaultKind
 from pytest_selfrec.studies.audit.sections.audited import (
     Audited,

@@ -11,13 +11,14 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from pytest_selfrec.report import plots
-from pytest_selfrec.report.blocks import Block, Plot, Section, records, with_leads
+from pytest_selfrec.report.blocks import Block, Plot, Section, with_leads
 from pytest_selfrec.report.findings import (
     Matters,
     rounded_up,
 )
 from pytest_selfrec.report.plots import SERIES
 from pytest_selfrec.stats.estimates import SIGNIFICANT
+from pytest_selfrec.stats.frames import records
 from pytest_selfrec.studies.audit.marks import BY_METRIC, IMPARTIAL
 from pytest_selfrec.studies.audit.sections.audited import (
     Audited,

@@ -19,12 +19,11 @@ from pytest_selfrec.report.blocks import (
     Section,
     Table,
     leads_of,
-    records,
     together,
     with_leads,
 )
 from pytest_selfrec.report.findings import Finding, Matters, Row, decimal, rounded_up, share
-from pytest_selfrec.stats.frames import groups
+from pytest_selfrec.stats.frames import groups, records
 from pytest_selfrec.studies.audit.edits import BUILT_IN, FALLING, NONE, PLACEBO, RISING
 from pytest_selfrec.studies.audit.faults import Fault, FaultKind
 from pytest_selfrec.studies.audit.probe_effects import METRIC, mean_move, moves, outcomes

@@ -16,19 +16,10 @@ import pandas as pd
 
 from pytest_selfrec.analysis.labels import listing
 from pytest_selfrec.core.text import plural
-from pytest_selfrec.report.blocks import (
-    Block,
-    Dots,
-    Filters,
-    Matrix,
-    Section,
-    records,
-    together,
-    with_leads,
-)
+from pytest_selfrec.report.blocks import Block, Dots, Filters, Matrix, Section, together, with_leads
 from pytest_selfrec.report.findings import Finding, Matters, decimal
 from pytest_selfrec.report.plots import dot_plots
-from pytest_selfrec.stats.frames import Floats, Ints
+from pytest_selfrec.stats.frames import Floats, Ints, records
 from pytest_selfrec.stats.judgments import Bools, Figures, Judgments
 from pytest_selfrec.stats.labelled import FEWEST_LABELLED
 from pytest_selfrec.stats.ranking import ahead, direct_leads, standings
