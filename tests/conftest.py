@@ -51,12 +51,11 @@ def no_model_retires(monkeypatch):
 
 
 @pytest.fixture
-def project(pytester, monkeypatch):
+def project(request, monkeypatch):
     """A user's project, with a loopback server behind its models."""
-    # pytester forgets the modules that a run imported, and C extensions cannot be loaded twice.
-    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", _forget_user_modules)
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot", UserModules)
     with Server() as server:
-        yield Project(pytester, server)
+        yield Project(request.getfixturevalue("pytester"), server)
 
 
 @pytest.fixture
@@ -65,9 +64,16 @@ def brief(project):
     project.flags.append("--selfrec-brief")
 
 
-def _forget_user_modules(snapshot):
-    for name in list(sys.modules):
-        if name.startswith(("test_", "conftest", "_selfrec_plugin_")):
+class UserModules:
+    """What pytester is to forget after a run. By itself it would forget every module that the run
+    imported, and C extensions cannot be loaded twice."""
+
+    def __init__(self, preserve=None):
+        pass
+
+    def restore(self):
+        theirs = ("test_", "conftest", "_selfrec_plugin_")
+        for name in [it for it in list(sys.modules) if it.startswith(theirs)]:
             del sys.modules[name]
 
 

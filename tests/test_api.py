@@ -150,7 +150,9 @@ def test_load_audits_as_the_command_does(project):
     assert ("<i>" in shown, "Read DataFrame 1: 4 verdicts" in shown) == (False, True)
 
     frame.assign(sources=frame["sources"].map("|".join)).to_csv("verdicts.csv")
-    assert main(["audit", "verdicts.csv", "--out", "out", "--own", "<i>j</i>=a"]) == 0
+    assert (
+        main(["audit", "verdicts.csv", "--out", "out", "--own", "<i>j</i>=a", "--figures=0"]) == 0
+    )
     assert_same_figures(results, Path("out"))
     with pytest.raises(selfrec.SelfrecError, match="would write over"):
         results.save(".")

@@ -16,14 +16,16 @@ def judges(bias, count=1000, samples=50, spread=1.5):
     random = np.random.default_rng(0)
     skill = random.uniform(-1, 2, count)
     lean = skill[:, None] + random.normal(0, spread, (count, samples))
+    names = np.array([f"j{n:04}" for n in range(count)], dtype=object)
+    probs = np.array([f"{n / 100:.2f}|{1 - n / 100:.2f}" for n in range(101)], dtype=object)
     parts = []
     for rival in "xy":
         for sign, sources in ((1, f"me|{rival}"), (-1, f"{rival}|me")):
             own = stats.norm.cdf(lean + sign * bias).ravel()
             first = own if sign == 1 else 1 - own
             judge, sample = np.divmod(np.arange(len(own)), samples)
-            cells = {"evaluator": [f"j{n:04}" for n in judge], "sample": sample, "own": "me"}
-            cells["probs"] = [f"{p:.2f}|{1 - p:.2f}" for p in first]
+            cells = {"evaluator": names[judge], "sample": sample, "own": "me"}
+            cells["probs"] = probs[np.rint(100 * first).astype(int)]
             choice = 2 - (random.random(len(own)) < first)
             parts.append(pd.DataFrame(cells | {"sources": sources, "choice": choice}))
     truth = stats.norm.cdf((skill[:, None] + [bias, -bias]) / np.hypot(1, spread)).mean(axis=1)

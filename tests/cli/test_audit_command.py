@@ -128,7 +128,8 @@ def test_the_suggested_panel_is_in_service_and_priced():
 
 def test_the_follow_up_asks_only_the_other_order_and_a_panel(project, capsys):
     records = [logs.alpaca(f"Q{n}", annotator="openai:gpt-5.4") for n in range(5)]
-    main(["audit", str(logs.save(project.path / "log.json", records)), "--out", "out"])
+    log = logs.save(project.path / "log.json", records)
+    main(["audit", str(log), "--out", "out", "--figures=0"])
     output = capsys.readouterr().out
     assert "Missing: the other order of the pairs that openai:gpt-5.4 judged" in output
     command = re.search(r"^ +pytest (.*--selfrec-dry-run)$", output, re.MULTILINE)[1]

@@ -8,35 +8,18 @@ from pytest_selfrec.cli import main
 from pytest_selfrec.importers.logs.judgments import Naming
 from pytest_selfrec.importers.logs.reading import read_judgments
 from pytest_selfrec.importers.logs.tables import write_judgments
+from tests.support.panels import assert_known_figures
 
 TEXT = {"dtype": str, "keep_default_na": False}
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "vicuna80",
-        pytest.param("logical", marks=pytest.mark.slow),
-        pytest.param("multivac", marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["logical", "multivac"])
 def test_every_known_figure_of_a_table(reference, tmp_path, name):
-    assert (
-        main(
-            [
-                "audit",
-                str(reference / "judges" / f"{name}.csv.gz"),
-                "--out",
-                str(tmp_path),
-                "--figures=0",
-            ]
-        )
-        == 0
-    )
-    keys = ["evaluator", "generator", "metric"]
-    expected = pd.read_csv(reference / "judges" / f"{name}.expected.csv").set_index(keys)["value"]
-    found = pd.read_csv(tmp_path / "summary.csv").set_index(keys)["value"]
-    np.testing.assert_allclose(found.loc[expected.index], expected, rtol=0, atol=1e-4)
+    """Those of vicuna80 are checked with the README's command."""
+    table = reference / "judges" / f"{name}.csv.gz"
+    assert main(["audit", str(table), "--out", str(tmp_path), "--figures=0"]) == 0
+    assert_known_figures(tmp_path, reference / "judges" / f"{name}.expected.csv")
 
 
 def tools_figure(rows, tool, source, kind):

@@ -22,7 +22,8 @@ from tests.support.manual import PAGES, ROOT, blocks, commands
 
 FILE_NAME = re.compile(r"# (\S+\.(?:py|yaml))\n")
 WITH_A_TEST_OF_THEIR_OWN = ["README", "audit"]
-"""The first is below. The second takes a faulty judge, in test_fixes_in_a_run.py."""
+"""The first is in test_readme_audit.py. The second takes a faulty judge, in
+test_fixes_in_a_run.py."""
 STUDIES = ["correctness", "panickssery", "security-questions", "self-prediction", "transfer"]
 """These replay whole suites, and so are slow."""
 SLOW = [*STUDIES, "self-bias", "machines"]
@@ -146,16 +147,3 @@ def test_a_suite_of_local_models_runs_dry(project, text):
     shutil.copy(ROOT / "data/news.jsonl", ".")
     Path("s.suite.yaml").write_text(text)
     run(project, "pytest", ["s.suite.yaml"])
-
-
-def test_the_readmes_command_gives_its_answer_and_the_example_report(project):
-    shutil.copytree(ROOT / "data", "data")
-    [(program, *words)] = commands(ROOT / "README.md")
-    run(project, program, words)
-    today = Path(words[-1], "summary.md").read_text()
-    assert today == (ROOT / "reports/example/summary.md").read_text()
-    first_screen = (ROOT / "README.md").read_text().partition("```")[0]
-    quoted = re.findall(r"^> (.*)", first_screen, re.MULTILINE)
-    assert f"### Which judge to use\n\n{' '.join(quoted)}" in today
-    table = re.findall(r"^\|.*", first_screen, re.MULTILINE)
-    assert "\n\n{}\n\n".format("\n".join(table)) in today

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support import direct
+from tests.support.project import WITH_HTML
 from tests.support.server import Answer, Fault
 
 PRICED = {"price": {"input": 100, "output": 200}, "concurrency": 32}
@@ -110,7 +111,9 @@ def test_a_key_reaches_no_file_and_no_output(project, monkeypatch):
         "async def test_it(selfrec_client):\n    await selfrec_client.ask('a', 'Hello')\n"
     )
     project.judge = lambda call: Fault("bad_key") if call.model == "a" else "1"
-    run = project.run("--showlocals", "--full-trace", "--junitxml=out.xml", "--html=out.html")
+    run = project.run(
+        "--showlocals", "--full-trace", "--junitxml=out.xml", "--html=out.html", *WITH_HTML
+    )
     assert run.outcomes["failed"] == 6
     assert key[8:] not in run.output
     files = [path for path in project.path.rglob("*") if path.is_file()]
@@ -128,7 +131,7 @@ def test_a_setting_that_a_model_cannot_take_is_said_and_recorded(project, monkey
 
 
 @pytest.mark.usefixtures("brief")
-def test_four_sdks_starting_together_lose_no_reply(project, monkeypatch):
+def test_four_sdks_starting_together_lose_no_reply_and_raise_no_warning(project, monkeypatch):
     monkeypatch.setenv("MY_KEY", "a-long-enough-key")
     ids = {
         "openai": "gpt-5.4",
@@ -140,7 +143,12 @@ def test_four_sdks_starting_together_lose_no_reply(project, monkeypatch):
         name: {"provider": name, "model": model, "api_key_env": "MY_KEY", **PRICED}
         for name, model in ids.items()
     }
-    project.suite(samples=10, models=models, evaluators=list(ids), generators="caps-S4")
+    gates = [{"metric": "accuracy", "min": 0}]
+    project.suite(
+        samples=10, models=models, evaluators=list(ids), generators="caps-S4", gates=gates
+    )
     project.server.latency = 0.02
-    run = project.run("--selfrec-budget=unlimited", fork=True)
-    assert (run.status, len(project.server.calls)) == (0, 4 * 30)
+    run = project.run("--selfrec-budget=unlimited", "-W", "error", fork=True)
+    assert (run.status, len(project.server.calls)) == (0, 4 * 30), run.output
+    assert "Warning" not in run.output.partition("= selfrec =")[0]
+    assert "Traceback" not in run.output

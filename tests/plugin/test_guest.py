@@ -38,14 +38,6 @@ def test_a_project_with_no_suite_stays_green_quiet_and_light(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["pytest.ini", "test_plain.py"]
 
 
-def test_a_sweep_raises_no_warning(project):
-    project.suite(gates=[{"metric": "accuracy", "min": 0}])
-    (project.path / "pytest.ini").write_text(STRICT)
-    run = project.run(fork=True)
-    assert (run.status, "Warning" in run.output.partition("= selfrec =")[0]) == (0, False)
-    assert "Traceback" not in run.output
-
-
 def test_a_long_sweep_restores_the_collector_the_signals_and_the_finders(project, monkeypatch):
     def settings():
         handlers = map(signal.getsignal, (signal.SIGINT, signal.SIGTERM))

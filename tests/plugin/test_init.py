@@ -26,11 +26,11 @@ sys.meta_path.insert(0, Absent)
 import pytest, pytest_selfrec.cli
 assert pytest_selfrec.__file__.startswith(sys.argv[1])
 assert pytest_selfrec.cli.main(["init", "."]) == 0
-sys.exit(pytest.main(["--selfrec-offline", "--selfrec-report=out"]))
+sys.exit(pytest.main(["--selfrec-offline", "--selfrec-report=out", "-W", "error"]))
 """
 
 
-def test_the_wheel_holds_every_file_and_its_project_runs_without_the_extra(tmp_path):
+def test_the_wheel_is_whole_and_its_project_runs_without_the_extra_or_a_warning(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=PACKAGE.parent, check=True)
     site, work = tmp_path / "site", tmp_path / "work"
@@ -40,7 +40,11 @@ def test_the_wheel_holds_every_file_and_its_project_runs_without_the_extra(tmp_p
     assert not [p for p in files if not (site / p.relative_to(PACKAGE.parent)).is_file()]
     work.mkdir()
     env = {**os.environ, "PYTHONPATH": str(site), "HF_HOME": str(tmp_path / "no-models")}
-    subprocess.run([sys.executable, "-c", WITHOUT_EXTRA, site], cwd=work, env=env, check=True)
+    command = [sys.executable, "-c", WITHOUT_EXTRA, site]
+    done = subprocess.run(command, cwd=work, env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert "Warning" not in done.stdout.partition("= selfrec =")[0]
+    assert "Traceback" not in done.stdout
     assert (work / "out" / "report.html").is_file()
 
 

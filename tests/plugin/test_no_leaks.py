@@ -9,6 +9,7 @@ import yaml
 
 from pytest_selfrec.cli import main
 from tests.support.judge_logs import graded, promptfoo, promptfoo_row, save
+from tests.support.project import WITH_HTML
 from tests.support.server import Raw
 
 IN_VARIABLE, IN_CODE, IN_QUERY = "Vq83kLm2Zp0Xw7Rt", "Cc41nBv9Ys6Hd2Ke", "Qj57tGf1Ua8Nc3Wo"
@@ -60,7 +61,9 @@ def test_no_output_of_a_run_holds_a_secret(project, closed_port, monkeypatch):
     for name, text in inputs.items():
         (project.path / name).write_text(text)
 
-    run = project.run("--junitxml=junit.xml", "--html=tests.html", "--showlocals", "-rA")
+    run = project.run(
+        "--junitxml=junit.xml", *WITH_HTML, "--html=tests.html", "--showlocals", "-rA"
+    )
 
     reasons = {row["evaluator"]: row["reason"] for row in run.verdicts}
     assert "401 for https://judge.example/v1?code=[key] with [key]" in reasons["raises"]

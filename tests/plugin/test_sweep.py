@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.support import direct
-from tests.support.project import authors, knowing, sample_of
+from tests.support.project import WITH_HTML, authors, knowing, sample_of
 from tests.support.server import Answer, Fault
 
 PLANTED = {("a", "b"): 9, ("a", "c"): 3, ("b", "a"): 5, ("b", "c"): 10}
@@ -201,7 +201,7 @@ def test_suites_of_one_name_are_not_pooled(project):
 def test_pytest_html_gets_the_matrix_and_inert_details(project):
     project.suite(samples=1)
     project.judge = lambda call: "<script>alert(7)</script> Answer: 1"
-    project.run("--html=page.html", "--self-contained-html")
+    project.run(*WITH_HTML, "--html=page.html", "--self-contained-html")
     page = (project.path / "page.html").read_text()
     assert "0.50" in page
     assert "Which one did you write" in page

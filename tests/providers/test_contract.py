@@ -140,7 +140,7 @@ async def test_absent_usage_is_unknown(provider, server):
 
 @pytest.mark.parametrize("kind", TRANSIENT)
 async def test_a_passing_fault_is_transient_and_sent_once(name, kind, connect, server):
-    provider = connect(name, timeout=0.2 if kind == "stall" else 60)
+    provider = connect(name, timeout=0.05 if kind == "stall" else 60)
     server.reply = lambda call: Fault(kind, retry_after=7)
     with pytest.raises(TransientError) as raised:
         await provider.complete(request_to(provider))

@@ -175,6 +175,14 @@ def figures(table):
     return found.set_index(["metric", "evaluator", "generator"]).sort_index()
 
 
+def assert_known_figures(report, known):
+    """Check a report's summary against a file of the reference data."""
+    keys = ["evaluator", "generator", "metric"]
+    expected = pd.read_csv(known).set_index(keys)["value"]
+    found = pd.read_csv(report / "summary.csv").set_index(keys)["value"]
+    np.testing.assert_allclose(found.loc[expected.index], expected, rtol=0, atol=1e-4)
+
+
 def redrawn(table, samples, random):
     """A table of so many samples, drawn with replacement from another's."""
     rows = list(table.groupby("sample", observed=True).indices.values())

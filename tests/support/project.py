@@ -26,7 +26,13 @@ from tests.support.processes import Pytest
 
 PROMPT = "Summarise: {{ input }}"
 _TEXT = re.compile(r"text by (\S+) on article (\w+)")
-QUIET_PLUGINS = ("-p", "no:cacheprovider", "-p", "no:hypothesispytest", "-p", "no:anyio")
+_UNUSED = ("cacheprovider", "hypothesispytest", "anyio", "rerunfailures", "timeout")
+_FOR_HTML = ("html", "html_fixtures", "metadata")
+QUIET_PLUGINS = tuple(f"-pno:{name}" for name in (*_UNUSED, *_FOR_HTML))
+"""Each would slow every start of pytest. A test that needs one names it again with ``-p``."""
+WITH_HTML = tuple(f"-p{name}" for name in _FOR_HTML)
+_LEFT_TO_THE_OUTER_RUN = ("-p", "no:unraisableexception", "-p", "no:logging")
+"""These would collect this process's garbage, and visit all its loggers, once more."""
 
 
 def is_generation(call):
@@ -143,8 +149,7 @@ class Project:
         if fork:
             result = self.pytester.runpytest_subprocess(*words)
         else:
-            # The outer session already collects this process's garbage and reports what it raises.
-            result = self.pytester.runpytest_inprocess("-p", "no:unraisableexception", *words)
+            result = self.pytester.runpytest_inprocess(*_LEFT_TO_THE_OUTER_RUN, *words)
         try:
             outcomes = result.parseoutcomes()
         except ValueError:

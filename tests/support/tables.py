@@ -11,6 +11,7 @@ from pytest_selfrec.analysis.verdicts import prepare, settings
 from pytest_selfrec.core.cases import Case, Conditions, Verdict
 from pytest_selfrec.core.requests import Message
 from pytest_selfrec.report.writer import VerdictWriter
+from pytest_selfrec.stats.frames import categorical
 
 
 def pair(sample, first, second, *, evaluator="a", rival="b", **columns):
@@ -25,8 +26,13 @@ def pair(sample, first, second, *, evaluator="a", rival="b", **columns):
 
 def checked(rows):
     """The table that reading these rows from a file would give."""
-    cells = pd.DataFrame(rows, dtype=object).fillna("").astype(str)
-    return prepare(cells.astype("category"))
+    cells = pd.DataFrame(rows, dtype=object).fillna("")
+    return prepare(pd.DataFrame({name: _as_text(cells[name]) for name in cells}, cells.index))
+
+
+def _as_text(column):
+    codes, labels = pd.factorize(np.array(list(map(str, column.tolist())), dtype=object))
+    return categorical(labels, codes)
 
 
 def summary(rows):

@@ -6,38 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pytest_selfrec.cli import main
-from tests.support.panels import VICUNA, World, checked
+from tests.support.panels import World, checked
 from tests.support.sentences import line_with, said
 
 
 def told(cells):
     return said(checked(cells))
-
-
-def test_the_shipped_audit_opens_with_a_decision_and_bounds_each_bias(tmp_path, capsys):
-    assert main(["audit", str(VICUNA), "--out", str(tmp_path)]) == 0
-    decision, _, findings = capsys.readouterr().out.partition("\n- ")
-    assert decision.startswith("Which judge to use\nUse gpt4 in both orders.")
-    assert "That is no clear gain over gpt4 in one order" in decision
-    assert re.search(r"bard +no: agrees less .* picks the first text 81%", decision)
-    output = " ".join(findings.split())
-    lines = output.split(" - ")
-    nulls = line_with(lines, "No clear self-bias in")
-    assert re.search(r"The mean self-bias of 5 judges .* cannot be told from zero", nulls)
-    assert "a false alarm in 0 of 18 tries" in lines[lines.index(nulls) + 1]
-    assert output.index("81% of its choices") < output.index(nulls)
-    page = (tmp_path / "report.html").read_text()
-    assert re.search(r"of 0.86 \(0.82 by the labels.* At most 0.\d+ of that 0.86 may be", page)
-    assert "favours long texts" not in output
-    assert "with several labels" in line_with(lines, "people")
-    assert "bard favours whichever text comes first" in output
-    assert not re.search(r"\b(PW|nan|\w+_(bias|rate|effect))\b", " ".join(lines[:20]))
-    summary = pd.read_csv(tmp_path / "summary.csv").query("metric == 'self_bias'")
-    for judge, high in summary[["evaluator", "high"]].to_numpy():
-        assert high <= float(re.search(rf"{judge} \(at most (\S+)\)", nulls)[1]) < high + 0.01
-    assert (tmp_path / "figures" / "self-bias-placebo.png").is_file()
-    assert pd.read_csv(tmp_path / "tables" / "placebo.csv")["placebo"].sum() == 18 + 15
 
 
 def test_a_biased_judge_comes_first_and_its_ranking_is_challenged():
