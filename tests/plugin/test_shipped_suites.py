@@ -33,8 +33,9 @@ def test_no_suite_has_lost_its_recording():
 
 @pytest.mark.ci
 @pytest.mark.usefixtures("no_models")
-def test_pytest_runs_them_all_to_one_report(project):
-    run = project.run(ROOT / "suites", "--selfrec-offline", "--selfrec-store=empty", fork=True)
+def test_pytest_runs_them_all_to_one_report_with_no_warning(project):
+    flags = ["--selfrec-offline", "--selfrec-store=empty", "-W", "error"]
+    run = project.run(ROOT / "suites", *flags, fork=True)
     assert run.status == 0, run.output
     valid = {row["suite"] for row in run.verdicts if row["outcome"] in ("hit", "miss", "recorded")}
     assert valid == set(SUITES)
