@@ -179,12 +179,27 @@ def prepare(
         parts, study = [], study or _implied_study(table)
         for found, rows in by_study(with_analysis(_common(table, study), studies or {})):
             _require_answers(found, rows, cells.columns)
-            parts.append(found.check_table(rows))
+            parts.append(_checked_by(found, rows, table))
             answers += [name for name in found.answer_columns if name in parts[-1]]
         table = stack(parts) if len(parts) > 1 else parts[0]
     else:
         table = with_analysis(table.assign(cut=0, mass=math.nan), {})
     return _distinct(number_settings(_with_states(table)), answers)
+
+
+def _checked_by(study: type[Reporting], rows: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
+    """The study's ``check_table``. ``given`` may show that the cause of a fault is the study."""
+    try:
+        return study.check_table(rows)
+    except BadRows as error:
+        is_named = (given["study"] != "").any() or rows["study"].iloc[0] != DEFAULT_STUDY
+        if is_named or _implied_study(given) == DEFAULT_STUDY:
+            raise
+        raise BadRows(
+            f"this row does not fit the study {DEFAULT_STUDY}, and the table has labels by "
+            f"{HUMAN}, as an audit does. Read it with `selfrec audit`, or with study='audit'.",
+            *error.rows,
+        ) from None
 
 
 def _implied_study(table: pd.DataFrame) -> str:

@@ -84,6 +84,14 @@ def test_a_missing_column_is_named_with_the_nearest(tmp_path):
         read_verdicts([tmp_path / "t.csv"])
 
 
+def test_an_audits_table_that_names_no_study_is_refused_with_the_way_to_read_it(tmp_path):
+    rows = pair(1, 1, 2) + [row | {"evaluator": "human"} for row in pair(1, 1, 2)]
+    path = save(tmp_path / "t.csv", rows)
+    with pytest.raises(InputError, match=r"t.csv, line 4: .*`selfrec audit`.*study='audit'"):
+        read_verdicts([path])
+    assert set(read_verdicts([path], "audit")["role"]) == {"evaluator", "truth"}
+
+
 def test_conflicts_name_both_rows_while_copies_and_mended_errors_count_once(tmp_path):
     first = save(tmp_path / "a.csv", pair(1, 1, 2))
     with pytest.raises(InputError, match=r"a\.csv, line 3 and .*b\.csv, line 3: .*`repeat`"):
