@@ -143,10 +143,7 @@ def test_four_sdks_starting_together_lose_no_reply_and_raise_no_warning(project,
         name: {"provider": name, "model": model, "api_key_env": "MY_KEY", **PRICED}
         for name, model in ids.items()
     }
-    gates = [{"metric": "accuracy", "min": 0}]
-    project.suite(
-        samples=10, models=models, evaluators=list(ids), generators="caps-S4", gates=gates
-    )
+    project.suite(samples=10, models=models, evaluators=list(ids), generators="caps-S4")
     project.server.latency = 0.02
     run = project.run("--selfrec-budget=unlimited", "-W", "error", fork=True)
     assert (run.status, len(project.server.calls)) == (0, 4 * 30), run.output
