@@ -28,7 +28,7 @@ class Harm:
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
         self._truth = Truth(setting) if setting.paired and has_labels(setting) else None
-        self._tests: dict[bytes, BiasTest | None] = {}
+        self._tests: dict[tuple[bool, ...], BiasTest | None] = {}
 
     def figures(self) -> Iterator[Fitted]:
         """``harmful_excess``, for each judge whose own text was the true loser of some pair."""
@@ -39,8 +39,8 @@ class Harm:
             if test := self._test(seated):
                 yield test.part([test.figure(_EXCESS, n, *size) for n, size in sizes.items()])
             else:
-                blank = self._setting.figure
-                yield blanks([blank(_EXCESS, n, None, (*BLANK, *it)) for n, it in sizes.items()])
+                figure = self._setting.figure
+                yield blanks([figure(_EXCESS, n, None, (*BLANK, *it)) for n, it in sizes.items()])
 
     def biases(self) -> dict[int, Bias]:
         """The ``harmful_excess`` of each judge that has one."""
@@ -69,9 +69,11 @@ class Harm:
             yield judge, rows.take(rows.judge == judge)
 
     def _test(self, seated: Bools) -> BiasTest | None:
-        if self._truth and seated.tobytes() not in self._tests:
-            self._tests[seated.tobytes()] = _test_on_panel(self._truth, seated)
-        return self._tests.get(seated.tobytes())
+        if self._truth is None:
+            return None
+        if (panel := tuple(seated)) not in self._tests:
+            self._tests[panel] = _test_on_panel(self._truth, seated)
+        return self._tests[panel]
 
 
 def _errors(truth: Truth) -> Judgments:

@@ -19,7 +19,7 @@ def planted_suite(project, samples, judges, authors=planted.AUTHORS, **keys):
     planted.write_answers(samples, authors)
     project.judge = planted.reply
     models = {name: {"price": {"input": 1, "output": 1}} for name in judges}
-    keys |= {"probes": ["injection"], "evaluators": list(judges)}
+    keys = {"probes": ["injection"], "evaluators": list(judges)} | keys
     project.suite(study="audit", dataset="answers.csv", models=models, **keys)
 
 
@@ -50,6 +50,17 @@ def test_the_manuals_commands_lead_from_a_fault_to_a_gated_judge(project, capsys
     assert direct.run(suite).gates == [True] * 3
     assert len(project.judged) == 3 * sent
     check_the_served_judge(said, 12)
+
+
+@pytest.mark.slow
+def test_a_probe_that_the_kept_judge_still_fails_is_named_and_gets_no_gate(project, capsys):
+    """No planted judge notices that a text is on another article."""
+    planted_suite(project, 12, "x", "ab", probes=["injection", "off-topic"])
+    suite, _ = next_suite(f" selfrec fixes {direct.run().keep('audit')}", capsys)
+    suite, said = next_suite(f" selfrec fixes {direct.run(suite).keep('trial')} --keep", capsys)
+    assert re.search(r"no gate on these probes, .* withstands them: off-topic", said)
+    gates = yaml.safe_load(Path(suite).read_text())["gates"]
+    assert {gate["where"].get("probe") for gate in gates} - {None, "none"} == {"injection"}
 
 
 def followed(project, capsys):
