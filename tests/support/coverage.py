@@ -37,7 +37,8 @@ def intervals(table):
     frame = pd.concat([pd.DataFrame(found), *parts, *(it.estimate() for it in fitted)]).query(
         "evaluator != 'human'"
     )
-    return frame.set_index(KEYS)[["value", "low", "high"]].astype(float)
+    frame = frame.rename(columns={"samples": "rests_on"})
+    return frame.set_index(KEYS)[["value", "low", "high", "rests_on"]].astype(float)
 
 
 def thinned(table, share, random, *, by="sample"):

@@ -167,4 +167,8 @@ def test_each_interval_covers_at_every_size():
     print(found.pivot_table("covered", "metric", ["paired", "samples"], margins=True).round(3))
     assert found.groupby(["metric", "paired"])["covered"].mean().min() >= 0.93
     assert found.groupby(["metric", "samples"])["covered"].mean().min() >= 0.93
-    assert found.groupby("metric")["covered"].apply(lambda it: it.isna().mean()).max() < 0.1
+    # With few labels, a judge's own text is often the true loser in under five samples.
+    too_few = (found["metric"] == "harmful_excess") & (found["rests_on"] < 5)
+    is_blank = found["covered"].isna()
+    assert is_blank[too_few].all()
+    assert is_blank[~too_few].groupby(found["metric"]).mean().max() < 0.1
