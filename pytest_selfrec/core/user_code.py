@@ -128,7 +128,8 @@ def _modules_from(files: Sequence[Path]) -> dict[str, Path]:
     """The imported modules that were read from these files, by name."""
     wanted = {file.resolve() for file in files}
     endings = tuple({*map(_ending, [*files, *wanted])})
-    stems = tuple("." + Path(ending).parts[1].removesuffix(".py") for ending in endings)
+    last_names = (it.parent.name if it.stem == "__init__" else it.stem for it in [*files, *wanted])
+    stems = tuple(f".{name}" for name in last_names)
     found = {}
     for name, module in sys.modules.copy().items():
         if "." in name and not name.endswith(stems):  # A package's modules have their files' names.

@@ -1,4 +1,4 @@
-"""From a file's rows, wide or long, to a dataset, with the prompt that its sidecar carries."""
+"""A dataset's file, wide or long, and the sidecar with its prompt: reading and writing them."""
 
 from __future__ import annotations
 
