@@ -138,7 +138,7 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
     def represent_unquoted(self, text: _Unquoted) -> yaml.ScalarNode:
-        tag = self.resolve(ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+        tag = self.resolve(ScalarNode, text, (True, False))
         return self.represent_scalar(tag, str(text))
 
     def represent_line(self, keys: OneLine) -> yaml.MappingNode:
