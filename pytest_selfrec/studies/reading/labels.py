@@ -21,6 +21,8 @@ Kind = Literal["authorship", "preference", "rating", "word"]
 
 _WIDEST_SCALE = 1000
 _MOST_OPTIONS = 101
+_ESCAPE_OR_SET = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]?")
+_MEANT_AS_BRACKETS = re.compile(r"^\[\[|\([^(]+\)")
 _COMMAS = BeforeValidator(
     lambda given: re.findall(r"[^,\s][^,]*(?<!\s)", given) if isinstance(given, str) else given
 )
@@ -99,6 +101,24 @@ class AnswerKeys(Keys):
                 f"write [low, high]: two whole numbers, at most {_WIDEST_SCALE:,} apart"
             )
         return found.groups()
+
+    @field_validator("pattern", mode="before")
+    @classmethod
+    def _typed_as_meant(cls, given: Any) -> Any:
+        """Refuse slips that find no label, with which every verdict would buy a follow-up."""
+        if isinstance(given, list):
+            raise ValueError("YAML read its square brackets as a list. Put it in single quotes")
+        if not isinstance(given, str):
+            return given
+        if "\b" in given:
+            raise ValueError(r"in double quotes, \b is a backspace. Put it in single quotes")
+        has_group = "(" in _ESCAPE_OR_SET.sub("", given)
+        if not has_group and any(map(_MEANT_AS_BRACKETS.search, _ESCAPE_OR_SET.findall(given))):
+            raise ValueError(
+                "square brackets make a set of characters, so this has no group for the label. "
+                r"Escape each with one backslash, as in '\[\[(.+?)\]\]'"
+            )
+        return given
 
     @model_validator(mode="after")
     def _consistent(self) -> AnswerKeys:

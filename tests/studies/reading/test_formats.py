@@ -112,6 +112,23 @@ def test_keys_that_do_not_fit_are_refused(keys, use, message):
         getattr(AnswerKeys(**keys), use)()
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    ["[[(.*)]]", "[[([AB])]]", "[[A]]|[[B]]", r"Rating: [(\d+)]", r"\\[\\[(.*)\\]\\]", "[["],
+)
+def test_a_pattern_whose_brackets_swallow_the_label_is_refused(pattern):
+    with pytest.raises(ValueError, match="no group for the label"):
+        AnswerKeys(pattern=pattern)
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"\[\[(.*)]]", r"[(\[]+([AB])[\])]+", r"(?<=\[\[)[AB]", r"\b[AB]\b"]
+)
+def test_brackets_that_are_escaped_or_meant_as_a_set_find_the_label(pattern):
+    form = AnswerKeys(labels="A, B", pattern=pattern).for_choice()
+    assert read("Verdict: [[B]]", form).index == 1
+
+
 async def converse(*replies, clarify=True):
     sent = []
 
