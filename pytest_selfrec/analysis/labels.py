@@ -87,10 +87,9 @@ def setting_words(table: pd.DataFrame) -> dict[int, str]:
         title = (vocabulary.title or about["study"].iloc[0]).lower()
         names = [*(n for n in vocabulary.levels if n in about), *about.columns.drop("study")]
         names = sorted(dict.fromkeys(names), key=PLACE.__contains__)
+        varies = {name: about[name].nunique() > 1 for name in names}
         for number, levels in zip(about.index, records(about), strict=True):
-            phrases = [
-                _phrase(vocabulary, name, levels[name], about[name].nunique() > 1) for name in names
-            ]
+            phrases = [_phrase(vocabulary, name, levels[name], varies[name]) for name in names]
             phrases = list(filter(None, phrases))
             if several or not phrases:
                 phrases.insert(0, title)
