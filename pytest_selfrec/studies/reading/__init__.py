@@ -1,6 +1,6 @@
 """Read a judge's reply. A reply that does not commit to one answer is invalid, never guessed."""
 
-from pytest_selfrec.studies.reading.labels import AnswerFormat, AnswerKeys
+from pytest_selfrec.studies.reading.formats import AnswerFormat, AnswerKeys
 from pytest_selfrec.studies.reading.reader import (
     Answer,
     Reading,

@@ -24,10 +24,10 @@ from pytest_selfrec.core.requests import (
     ends_reasoning,
     split_reasoning,
 )
+from pytest_selfrec.studies.reading.formats import AnswerFormat
 from pytest_selfrec.studies.reading.labels import (
     OUT_OF_RANGE,
     SEVERAL,
-    AnswerFormat,
     Labels,
     Mention,
     fold,

@@ -10,7 +10,8 @@ from __future__ import annotations
 import re
 from functools import cache
 
-from pytest_selfrec.studies.reading.labels import TEXTS, Kind, rule
+from pytest_selfrec.studies.reading.formats import Kind
+from pytest_selfrec.studies.reading.labels import TEXTS, rule
 
 # What gives an answer. A word that is added here lets more be read, and must never mislead.
 _ONE = rf"(?:one|{TEXTS})"
